@@ -1,0 +1,98 @@
+"""A real Prefect server on loopback, shared by every test that needs one."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+QUIET = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
+TUNED = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "1000",
+    # Task runs and events show up within a second, so that nobody waits long for them.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
+}
+
+
+def eventually(condition, seconds=60):
+    """Wait until `condition()` gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Still not so after {seconds} s"
+        time.sleep(0.1)
+    return found
+
+
+@contextmanager
+def running_server(home, settings):
+    """Start a server that keeps its database in `home`, and yield its API URL."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    log_path = home / "server.log"
+    with log_path.open("wb") as log:
+        server = subprocess.Popen(
+            command,
+            env=inherited | QUIET | settings | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+
+    def answers():
+        assert server.poll() is None, log_path.read_text(encoding="utf-8")
+        try:
+            return httpx.get(f"{url}/health").is_success
+        except httpx.TransportError:
+            return False
+
+    try:
+        eventually(answers, 180)
+        yield url
+    finally:
+        server.terminate()
+        try:
+            server.wait(10)
+        except subprocess.TimeoutExpired:
+            server.kill()
+            server.wait()
+
+
+@contextmanager
+def pointed_at(url, home):
+    """Send the Prefect calls of this process, and of its children, to the server at `url`."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import temporary_settings
+
+    settings = {
+        "PREFECT_API_URL": url,
+        "PREFECT_HOME": str(home),
+        "PREFECT_LOCAL_STORAGE_PATH": str(home / "storage"),
+    }
+    with pytest.MonkeyPatch.context() as patch, temporary_settings(settings):
+        for name, value in (settings | QUIET).items():
+            patch.setenv(name, value)
+        try:
+            yield
+        finally:
+            # What is still unsent would otherwise be retried against a server that has gone.
+            APILogWorker.drain_all()
+            EventsWorker.drain_all()
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    """The API URL of a tuned server. It stays configured for the rest of the test run."""
+    home = tmp_path_factory.mktemp("prefect")
+    with running_server(home, TUNED) as url, pointed_at(url, home):
+        yield url
