@@ -1,0 +1,1 @@
+"""Items, queue settings, errors and the lifecycle. Pure: nothing here does I/O."""

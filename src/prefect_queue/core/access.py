@@ -1,0 +1,36 @@
+"""Who may do what over HTTP."""
+
+import hashlib
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Role(StrEnum):
+    """Every role can read. A dispatcher also adds, a performer takes and reports, an admin does all."""
+
+    VIEWER = "viewer"
+    DISPATCHER = "dispatcher"
+    PERFORMER = "performer"
+    ADMIN = "admin"
+
+
+class Token(Struct, frozen=True):
+    """What a store knows of an access token. The secret itself is never stored."""
+
+    name: str
+    role: Role
+    queues: tuple[str, ...] | None
+    """None for every queue."""
+    created_at: datetime
+    expires_at: datetime | None = None
+    revoked_at: datetime | None = None
+
+    def covers(self, queue_name: str) -> bool:
+        return self.queues is None or queue_name in self.queues
+
+
+def hash_secret(secret: str) -> str:
+    """Secrets are long and random, so a fast unsalted hash is enough."""
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()

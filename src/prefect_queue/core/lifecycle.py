@@ -1,0 +1,189 @@
+"""How an item moves between states. Each function answers one event with the change to write."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+
+from msgspec import Struct
+
+from prefect_queue.core.content import NULL, encode
+from prefect_queue.core.items import Event, Priority, Status
+from prefect_queue.core.queues import QueueSettings
+from prefect_queue.core.reports import Report, cause_of
+from prefect_queue.core.times import NEVER, SECOND, Micros, to_datetime, to_micros
+
+
+class State(IntEnum):
+    """A status as stored. `new` is two states, so that a take never has to step over deferred items."""
+
+    READY = 0
+    HELD = 1
+    DEFERRED = 2
+    SUCCESSFUL = 3
+    CANCELLED = 4
+    FAILED = 5
+    ABANDONED = 6
+
+
+STATUSES = (
+    Status.NEW,
+    Status.IN_PROGRESS,
+    Status.NEW,
+    Status.SUCCESSFUL,
+    Status.CANCELLED,
+    Status.FAILED,
+    Status.ABANDONED,
+)
+"""The status of each state, by its number."""
+PRIORITIES = tuple(Priority)
+"""The priorities by rank, which is how they are stored."""
+
+WAITING = (State.READY, State.DEFERRED)
+NEEDS_DECISION = (State.FAILED, State.ABANDONED)
+FINISHED = (State.SUCCESSFUL, State.CANCELLED, State.FAILED)
+
+
+class Standing(Struct):
+    """The columns of an item that its lifecycle depends on."""
+
+    id: int
+    reference: str | None
+    state: int
+    state_at: Micros
+    """Waiting: when it is available. Held: when the lock expires. Otherwise: when it ended."""
+    priority: int
+    deadline: Micros
+    attempts: int
+    attempts_before_retry: int
+    token: str | None
+    holder: str | None
+    taken_at: Micros | None
+    run_id: str | None
+    purged: int
+
+
+class Change(Struct):
+    item: Standing
+    event: Event
+    columns: dict[str, Any]
+    detail: dict[str, Any]
+
+
+def may_report(item: Standing, token: str) -> bool:
+    """A token outlives an abandonment: a late answer is better than none."""
+    return item.token == token and item.state != State.SUCCESSFUL
+
+
+def report(item: Standing, report: Report, settings: QueueSettings, now: Micros) -> Change:
+    """The end of an attempt, as its holder tells it."""
+    detail: dict[str, Any] = {"warning": report.warning, "note": report.note}
+    detail["late"] = True if item.state != State.HELD else None
+    if report.outcome == "successful":
+        columns = _succeeded(now, bytes(report.output).decode())
+    elif report.outcome == "postponed":
+        attempts = item.attempts - 1
+        columns = _waiting(to_micros(report.until or 0, now), now) | {
+            "attempts": attempts,
+            "attempts_before_retry": min(item.attempts_before_retry, attempts),
+        }
+    else:
+        assert report.exception is not None
+        ended = _abandoned if report.outcome == "abandoned" else _failed
+        columns = ended(item, report.exception, settings, now)
+        detail |= {"exception": report.exception, "output": None if report.output == NULL else report.output}
+    if columns["state"] == State.DEFERRED:
+        detail["until"] = to_datetime(columns["state_at"])
+    token = item.token if report.outcome == "abandoned" else None
+    columns |= {"token": token, "holder": None, "run_id": report.run_id or item.run_id}
+    return Change(item, Event(report.outcome), columns, detail)
+
+
+def expire(item: Standing, settings: QueueSettings, now: Micros) -> Change:
+    """A lock ran out: nobody knows whether the work was done."""
+    overran = item.state_at - (item.taken_at or 0) >= settings.max_runtime * SECOND
+    why = "ran past the queue's max_runtime" if overran else "stopped renewing its lock"
+    exception = {"type": "system", "message": f"The performer {why}"}
+    columns = _abandoned(item, exception, settings, now) | {"holder": None}
+    return Change(item, Event.ABANDONED, columns, {"exception": exception})
+
+
+def fail_overdue(item: Standing, now: Micros) -> Change:
+    exception = {"type": "business", "message": "The deadline passed before the item was taken"}
+    columns = _ended(State.FAILED, now) | _error(item, exception)
+    return Change(item, Event.OVERDUE, columns, {"exception": exception})
+
+
+def retry(item: Standing, settings: QueueSettings, now: Micros, *, force: bool) -> Change | None:
+    """An operator's retry, with fresh retries. None when the item's state does not allow it."""
+    again = item.state == State.SUCCESSFUL and force
+    if item.purged or not (again or item.state in (*NEEDS_DECISION, State.CANCELLED)):
+        return None
+    columns = _waiting(now, now) | {"attempts_before_retry": item.attempts}
+    before: dict[str, Any] = {"status": STATUSES[item.state]}
+    if again:
+        columns |= {"token": None, "output": None, "checkpoint": None}
+    if settings.fail_overdue and item.deadline < now:  # Otherwise it would only fail again.
+        columns["deadline"] = NEVER
+        before["deadline"] = to_datetime(item.deadline)
+    return Change(item, Event.RETRIED, columns, {"before": before})
+
+
+def cancel(item: Standing, now: Micros) -> Change | None:
+    return _decide(item, Event.CANCELLED, _ended(State.CANCELLED, now))
+
+
+def settle(item: Standing, output: str, now: Micros) -> Change | None:
+    """An operator says that the work was done."""
+    return _decide(item, Event.SETTLED, _succeeded(now, output) | {"taken_at": None})
+
+
+def reprioritize(item: Standing, priority: Priority) -> Change | None:
+    if item.state == State.SUCCESSFUL or item.purged or PRIORITIES[item.priority] == priority:
+        return None
+    before = {"priority": PRIORITIES[item.priority]}
+    return Change(item, Event.REPRIORITIZED, {"priority": PRIORITIES.index(priority)}, {"before": before})
+
+
+def _decide(item: Standing, event: Event, columns: dict[str, Any]) -> Change | None:
+    if item.purged or item.state not in WAITING + NEEDS_DECISION:
+        return None
+    return Change(item, event, columns | {"token": None}, {"before": {"status": STATUSES[item.state]}})
+
+
+def _failed(
+    item: Standing, exception: dict[str, Any], settings: QueueSettings, now: Micros
+) -> dict[str, Any]:
+    failures = item.attempts - item.attempts_before_retry
+    if exception["type"] == "business" or failures > settings.max_retries:
+        return _ended(State.FAILED, now) | _error(item, exception)
+    return _waiting(now + round(settings.delay_after(failures) * SECOND), now) | _error(item, exception)
+
+
+def _abandoned(
+    item: Standing, exception: dict[str, Any], settings: QueueSettings, now: Micros
+) -> dict[str, Any]:
+    if settings.retry_abandoned and exception["type"] != "business":
+        return _failed(item, exception, settings, now)
+    return _ended(State.ABANDONED, now) | _error(item, exception)
+
+
+def _succeeded(now: Micros, output: str) -> dict[str, Any]:
+    return _ended(State.SUCCESSFUL, now) | {"output": output, "exception": None, "cause": None, "error": None}
+
+
+def _waiting(until: Micros, now: Micros) -> dict[str, Any]:
+    state = State.DEFERRED if until > now else State.READY
+    return {"state": int(state), "state_at": max(until, now), "unannounced": 0}
+
+
+def _ended(state: State, now: Micros) -> dict[str, Any]:
+    return {"state": int(state), "state_at": now, "unannounced": int(state in NEEDS_DECISION)}
+
+
+def _error(item: Standing, exception: Mapping[str, Any]) -> dict[str, Any]:
+    searchable = f"{exception.get('class', '')} {exception['message'][:2000]}".casefold()
+    return {
+        "exception": encode(exception).decode(),
+        "cause": cause_of(exception, item.reference),
+        "error": searchable,
+    }

@@ -1,0 +1,434 @@
+"""Everything that a store can be asked, described once.
+
+The facade builds these, a database answers them, and the HTTP client and service carry them: the
+routes, their roles and the OpenAPI document all come from `OPERATIONS`.
+"""
+
+import re
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from prefect_queue.core.access import Role, Token
+from prefect_queue.core.content import encode, encode_content, encode_json, normalize_reference, null
+from prefect_queue.core.errors import AccessDenied, InvalidInput
+from prefect_queue.core.fields import Count, JsonObject, Label, QueueName, Seconds, Text
+from prefect_queue.core.items import AddResult, Batch, HistoryEntry, NewItem, Priority, QueueItem
+from prefect_queue.core.limits import MAX_PAGE, MAX_TAKE
+from prefect_queue.core.overview import News, QueueStatus, Trends
+from prefect_queue.core.queues import Claim, Queue, check_queue_name
+from prefect_queue.core.reports import Receipt, Report
+from prefect_queue.core.selection import Selection
+from prefect_queue.core.times import When
+
+Result = TypeVar("Result")
+RequestId = Annotated[str, Meta(pattern="^[A-Za-z0-9_-]{16,64}$")]
+Milestone = Literal["sealed", "announced", "exported"]
+
+_ANYONE = frozenset(Role)
+_DISPATCHERS = frozenset({Role.DISPATCHER, Role.ADMIN})
+_PERFORMERS = frozenset({Role.PERFORMER, Role.ADMIN})
+_WORKERS = _DISPATCHERS | _PERFORMERS
+
+
+class Operation(Struct, Generic[Result], kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    roles: ClassVar[frozenset[Role]] = frozenset({Role.ADMIN})
+
+    request_id: RequestId | None = None
+    """Random and new for each call. Sent again after a lost reply, it makes the call count once."""
+    actor: Label | None = None
+    """Who is asking, for the history. The service puts the token's name in front."""
+
+    @classmethod
+    def route_name(cls) -> str:
+        return re.sub(r"(?<=.)(?=[A-Z])", "-", cls.__name__).lower()
+
+    @classmethod
+    def result_type(cls) -> Any:
+        return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+    @classmethod
+    def parse(cls, body: bytes) -> Self:
+        """Decodes and checks a request."""
+        try:
+            operation = msgspec.json.decode(body, type=cls)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"Wrong arguments to {cls.route_name()}: {error}.") from None
+        operation.normalize()
+        return operation
+
+    def checked(self) -> Self:
+        """The same checks for an operation that was built in Python."""
+        try:
+            return self.parse(encode(self))
+        except (TypeError, UnicodeError) as error:
+            raise InvalidInput(f"Wrong arguments to {self.route_name()}: {error}.") from None
+
+    def normalize(self) -> None:
+        """Checks what the field types cannot, and brings values to their stored form."""
+
+    def queue_names(self) -> list[str]:
+        return []
+
+    def authorize(self, token: Token) -> None:
+        if token.role not in self.roles:
+            allowed = " or ".join(role for role in Role if role in self.roles)
+            raise AccessDenied(f"{self.route_name()} needs the role {allowed}; this token is a {token.role}.")
+        for name in self.queue_names():
+            if not token.covers(name):
+                raise AccessDenied(f"This token does not cover the queue {name!r}.")
+
+
+class QueueOperation(Operation[Result]):
+    queue: QueueName
+
+    def normalize(self) -> None:
+        check_queue_name(self.queue)
+
+    def queue_names(self) -> list[str]:
+        return [self.queue]
+
+
+class TokenOperation(Operation[Result]):
+    def authorize(self, token: Token) -> None:
+        super().authorize(token)
+        if token.queues is not None:  # It could otherwise mint itself a wider one.
+            raise AccessDenied("Only a token that covers every queue can manage tokens.")
+
+
+class CreateQueue(QueueOperation[Queue]):
+    """Create a queue. One that exists is returned as it is."""
+
+    settings: dict[str, Any] = {}
+
+
+class ConfigureQueue(QueueOperation[Queue]):
+    """Change some of a queue's settings."""
+
+    settings: dict[str, Any]
+
+
+class PauseQueue(QueueOperation[Queue]):
+    """Hand out no more items, until a time or until resumed."""
+
+    until: When | None = None
+
+
+class ResumeQueue(QueueOperation[Queue]):
+    """End a pause."""
+
+
+class DeleteQueue(QueueOperation[None]):
+    """Delete a queue with its items, history and references. `sweep-deleted` then frees the space."""
+
+
+class SweepDeleted(Operation[bool]):
+    """Erase the next part of what deleted queues left behind. True when nothing is left."""
+
+
+class GetQueue(QueueOperation[Queue]):
+    """Read a queue's settings."""
+
+    roles = _ANYONE
+
+
+class ListQueues(Operation[list[Queue]]):
+    """List the queues that the token covers."""
+
+    roles = _ANYONE
+
+
+class Adding(QueueOperation[Result]):
+    roles = _DISPATCHERS
+
+    batch: Count | None = None
+    update_waiting: bool = False
+
+
+class AddItem(Adding[QueueItem], kw_only=True):
+    """Add Queue Item. A known reference returns the earlier item."""
+
+    item: NewItem
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.item.normalize()
+
+
+class AddItems(Adding[AddResult], kw_only=True):
+    """Add many items in one commit, in order."""
+
+    items: Annotated[list[NewItem], Meta(max_length=100_000)]
+
+    def normalize(self) -> None:
+        super().normalize()
+        for item in self.items:
+            item.normalize()
+
+
+class Exchanged(Struct, omit_defaults=True):
+    receipts: list[Receipt]
+    items: list[QueueItem]
+    lease: float
+    """Seconds until the items' locks expire, unless renewed."""
+    paused: bool = False
+
+
+class AddAndTake(QueueOperation[Exchanged]):
+    """Add Transaction Item: add an item, or find it available, and lock it."""
+
+    roles = _PERFORMERS
+
+    item: NewItem
+    run_id: Label | None = None
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.item.normalize()
+
+
+class Exchange(QueueOperation[Exchanged]):
+    """Report these items and take those, in one commit."""
+
+    roles = _PERFORMERS
+
+    reports: Annotated[list[Report], Meta(max_length=MAX_TAKE)] = []
+    take: Annotated[int, Meta(ge=0, le=MAX_TAKE)] = 0
+    run_id: Label | None = None
+    give_back: RequestId | None = None
+    """An earlier request whose reply was never seen. What it took returns to the queue untouched."""
+
+    def normalize(self) -> None:
+        super().normalize()
+        for report in self.reports:
+            report.normalize()
+
+    def queue_names(self) -> list[str]:
+        return [self.queue, *(following.queue for report in self.reports for following in report.next_items)]
+
+
+class AwaitItem(QueueOperation[bool]):
+    """Wait up to `seconds` for a reason to take again. Locks nothing."""
+
+    roles = _PERFORMERS
+
+    seconds: Annotated[float, Meta(ge=0, le=60)] = 0
+
+
+class Renewed(Struct):
+    lost: list[str]
+    """The ids of the items whose locks could not be renewed."""
+    lease: float
+
+
+class RenewLocks(QueueOperation[Renewed]):
+    """Keep locks for another lease. `locks` maps item ids to their lock tokens."""
+
+    roles = _PERFORMERS
+
+    locks: Annotated[dict[Label, Label], Meta(max_length=100_000)]
+
+
+class SaveCheckpoint(QueueOperation[None]):
+    """Record how far a held item has got, for its next attempt."""
+
+    roles = _PERFORMERS
+
+    item_id: Label
+    lock_token: Label
+    note: Text
+    state: Raw = msgspec.field(default_factory=null)
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.state = encode_json(self.state, "state")
+
+
+class GetItem(Operation[QueueItem]):
+    """Read one item."""
+
+    roles = _ANYONE
+
+    item_id: Label
+
+
+class GetHistory(Operation[list[HistoryEntry]]):
+    """Read everything that happened to one item, oldest first."""
+
+    roles = _ANYONE
+
+    item_id: Label
+
+
+class Selecting(QueueOperation[Result]):
+    selection: Selection = msgspec.field(default_factory=Selection)
+
+    def normalize(self) -> None:
+        super().normalize()
+        if self.selection.reference is not None:
+            self.selection.reference = normalize_reference(self.selection.reference)
+
+
+class Page(Struct):
+    items: list[QueueItem]
+    next: str | None
+    """Pass this as `after` for the next page. None on the last."""
+
+
+class ListItems(Selecting[Page]):
+    """Read a page of items, in the order of adding or its reverse."""
+
+    roles = _ANYONE
+
+    after: Label | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+    newest_first: bool = False
+
+
+class CountItems(Selecting[int]):
+    """Count the items in a selection."""
+
+    roles = _ANYONE
+
+
+class Step(Struct):
+    """One commit's worth of a change to a selection."""
+
+    changed: int
+    skipped: int
+    """Selected, but in a state that does not allow the change."""
+    next: str | None
+    """Pass this as `after` to go on. None when the selection is done."""
+
+
+class ChangeItems(Selecting[Step], kw_only=True):
+    """Retry, cancel, settle, re-prioritise, annotate or purge the next part of a selection."""
+
+    action: Literal["retry", "cancel", "settle", "reprioritize", "note", "purge"]
+    after: Label | None = None
+    force: bool = False
+    priority: Priority = Priority.NORMAL
+    output: Raw = msgspec.field(default_factory=null)
+    note: Text | None = None
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.output = encode_json(self.output, "output")
+        if self.action == "note" and not (self.note or "").strip():
+            raise InvalidInput("The note is empty.")
+
+
+class EditItem(QueueOperation[QueueItem]):
+    """Replace the content of an item that is not in progress or successful, and optionally retry it."""
+
+    item_id: Label
+    specific_content: JsonObject
+    retry: bool = False
+    note: Text | None = None
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.specific_content = encode_content(self.specific_content)
+
+
+class GetStatus(Operation[list[QueueStatus]]):
+    """Read how one queue is doing, or all that the token covers."""
+
+    roles = _ANYONE
+
+    queue: QueueName | None = None
+    causes: Annotated[int, Meta(ge=0, le=100)] = 5
+
+    def queue_names(self) -> list[str]:
+        return [self.queue] if self.queue else []
+
+
+class GetTrends(QueueOperation[Trends]):
+    """Read outcomes over the last `periods` stretches of `seconds` each, and recent durations."""
+
+    roles = _ANYONE
+
+    seconds: Annotated[int, Meta(ge=1, le=366 * 86_400)] = 3600
+    periods: Annotated[int, Meta(ge=1, le=200)] = 24
+
+
+class ClaimNews(QueueOperation[News]):
+    """Collect the failures and abandonments that nobody has announced yet."""
+
+    roles = _WORKERS
+
+
+class StartBatch(QueueOperation[Batch]):
+    """Open the record of a dispatch."""
+
+    roles = _DISPATCHERS
+
+    file: Text | None = None
+    sheet: Text | None = None
+    options: JsonObject = msgspec.field(default_factory=lambda: Raw(b"{}"))
+
+    def normalize(self) -> None:
+        super().normalize()
+        self.options = encode_content(self.options)
+
+
+class MarkBatch(QueueOperation[bool]):
+    """Record that a batch reached a milestone. True only for the first caller."""
+
+    roles = _WORKERS
+
+    batch: Count
+    milestone: Milestone
+
+
+class ListBatches(QueueOperation[list[Batch]]):
+    """List a queue's latest batches, newest first; optionally only those short of a milestone."""
+
+    roles = _ANYONE
+
+    without: Milestone | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+
+
+class KeepClaim(QueueOperation[bool]):
+    """Get or extend a named lease, or with zero seconds give it up. False when another key holds it."""
+
+    roles = _WORKERS
+
+    name: Label
+    key: Label
+    seconds: Seconds
+
+
+class ListClaims(QueueOperation[list[Claim]]):
+    """List the named leases that have not expired."""
+
+    roles = _ANYONE
+
+
+class CreateToken(TokenOperation[Token]):
+    """Register a token by the SHA-256 of its secret."""
+
+    name: Label
+    role: Role
+    secret_hash: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+    queues: Annotated[list[QueueName], Meta(min_length=1, max_length=1000)] | None = None
+    expires: When | None = None
+
+
+class RevokeToken(TokenOperation[Token]):
+    """End a token for good."""
+
+    name: Label
+
+
+class ListTokens(TokenOperation[list[Token]]):
+    """List tokens, without their secrets."""
+
+
+def _concrete(kind: type[Operation[Any]]) -> list[type[Operation[Any]]]:
+    return [leaf for child in kind.__subclasses__() for leaf in _concrete(child)] or [kind]
+
+
+OPERATIONS = {kind.route_name(): kind for kind in _concrete(Operation)}

@@ -1,0 +1,124 @@
+"""How a queue is doing, and the sentences that explain it."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from prefect_queue.core.items import Status
+from prefect_queue.core.queues import Queue
+from prefect_queue.core.times import duration_text, local_text
+
+
+class Holder(Struct):
+    """Who holds items now."""
+
+    name: str
+    run_id: str | None
+    items: int
+    since: datetime
+
+
+class Cause(Struct):
+    """Failed or abandoned items with one kind of error."""
+
+    cause: str
+    status: Status
+    items: int
+
+
+class QueueStatus(Struct):
+    queue: Queue
+    now: datetime
+    counts: dict[Status, int]
+    ready: int
+    deferred: int
+    overdue: int
+    next_due: datetime | None
+    waiting_since: datetime | None
+    """When the item that has been ready the longest became so."""
+    rate: float
+    """Items finished a second, lately."""
+    holders: list[Holder]
+    causes: list[Cause]
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def needs_decision(self) -> int:
+        return self.counts[Status.FAILED] + self.counts[Status.ABANDONED]
+
+    @property
+    def expected_finish(self) -> datetime | None:
+        """When the items that are ready or in progress will be done, at the present rate."""
+        held = self.counts[Status.IN_PROGRESS]
+        if not (self.rate and held) or self.queue.paused:
+            return None
+        return self.now + timedelta(seconds=(self.ready + held) / self.rate)
+
+    def explain(self) -> list[str]:
+        """Why things are, or are not, happening. What needs a person comes first."""
+        lines = []
+        if self.queue.paused:
+            until = self.queue.paused_until
+            end = f"until {local_text(until, self.now)}" if until else "until it is resumed"
+            lines.append(f"Paused by {self.queue.paused_by} {end}.")
+        if abandoned := self.counts[Status.ABANDONED]:
+            lines.append(
+                f"{abandoned:,} abandoned, waiting for a decision: the work may or may not have been done."
+            )
+        if failed := self.counts[Status.FAILED]:
+            lines.append(f"{failed:,} failed, waiting for a decision.")
+        if self.overdue:
+            lines.append(f"{self.overdue:,} overdue.")
+        if self.waiting_since:
+            oldest = duration_text(max((self.now - self.waiting_since).total_seconds(), 0))
+            idle = "" if self.holders or self.queue.paused else " No performer is working on this queue."
+            lines.append(f"{self.ready:,} ready; the oldest has waited {oldest}.{idle}")
+        lines += [
+            f"{holder.items:,} held by {holder.name} since {local_text(holder.since, self.now)}."
+            for holder in self.holders[:5]
+        ]
+        if self.holders[5:]:
+            lines.append(f"{sum(holder.items for holder in self.holders[5:]):,} held by other performers.")
+        if finish := self.expected_finish:
+            lines.append(
+                f"At {self.rate * 60:,.1f} a minute, expected to finish at {local_text(finish, self.now)}."
+            )
+        if self.next_due:
+            lines.append(
+                f"{self.deferred:,} postponed; the next is due at {local_text(self.next_due, self.now)}."
+            )
+        return lines or ["Every item is finished." if self.total else "The queue is empty."]
+
+
+class Period(Struct):
+    """The items that ended in one stretch of time, by their present status."""
+
+    start: datetime
+    successful: int
+    failed: int
+    abandoned: int
+
+
+class Trends(Struct):
+    periods: list[Period]
+    durations: list[float]
+    """How long the last attempt of the latest successful items took, in seconds, newest first."""
+
+
+class Casualty(Struct):
+    id: str
+    reference: str | None
+    message: str
+    business: bool
+
+
+class News(Struct):
+    """Items that failed for good or were abandoned since anyone last asked. The lists are samples."""
+
+    failed: int
+    abandoned: int
+    failed_items: list[Casualty]
+    abandoned_items: list[Casualty]

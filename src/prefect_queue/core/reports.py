@@ -1,0 +1,216 @@
+"""What a holder says about an item when its attempt ends."""
+
+import re
+import traceback
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
+
+from prefect_queue.core.content import NULL, decode, encode, encode_json, null, storable_text
+from prefect_queue.core.errors import BusinessError, InvalidInput, Postpone
+from prefect_queue.core.fields import Label, QueueName, Text
+from prefect_queue.core.items import NewItem, QueueItem, Status, item_from_mapping
+from prefect_queue.core.limits import MAX_BYTES_PER_CALL, MAX_ERROR_TEXT, MAX_NOTE
+from prefect_queue.core.queues import check_queue_name
+from prefect_queue.core.times import When, to_when
+
+Outcome = Literal["successful", "failed", "postponed", "abandoned"]
+
+_NUMBER = re.compile(r"\d+(?:[.,:/-]\d+)*")
+
+
+class Success(Struct):
+    """Return this from a handler to add items to other queues in the same commit as the success.
+
+    Each of `next_items` is a mapping of `add_queue_item`'s arguments, `queue_name` included.
+    """
+
+    output: Any = None
+    next_items: Sequence[Mapping[str, Any]] = ()
+
+    def __repr__(self) -> str:
+        return f"Success({len(self.next_items)} next items)"
+
+
+class NextItem(Struct, forbid_unknown_fields=True):
+    queue: QueueName
+    item: NewItem
+
+
+class Report(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    item_id: Label
+    lock_token: Label
+    outcome: Outcome
+    output: Raw = field(default_factory=null)
+    run_id: Label | None = None
+    exception: dict[str, Any] | None = None
+    until: When | None = None
+    note: Text | None = None
+    warning: Text | None = None
+    next_items: tuple[NextItem, ...] = ()
+
+    def normalize(self) -> None:
+        """Checks a report that was decoded from a request."""
+        self.set_output(self.output)
+        if self.outcome in ("failed", "abandoned"):
+            self.exception = describe_exception(self.exception)
+        elif self.exception is not None:
+            raise InvalidInput(f"A report of {self.outcome} takes no exception.")
+        if self.next_items and self.outcome != "successful":
+            raise InvalidInput("Only a report of successful takes next_items.")
+        for following in self.next_items:
+            following.item.normalize()
+
+    def size(self) -> int:
+        """Roughly its bytes in a request."""
+        return len(encode(self)) if self.exception or self.next_items else len(self.output) + 200
+
+    def set_output(self, output: object) -> None:
+        """Work that was done stays done, so an output that cannot be stored is only a warning."""
+        try:
+            self.output = NULL if output is None else encode_json(output, "output")
+        except Exception as error:
+            self.output = NULL
+            self.warning = storable_text(f"The output was not stored: {_message(error)}", MAX_NOTE)
+
+
+class Receipt(Struct, omit_defaults=True):
+    """The store's answer to one report."""
+
+    item_id: str
+    status: Status
+    attempts: int
+    at: datetime
+    defer_until: datetime | None = None
+    lock_lost: bool = False
+    warning: str | None = None
+
+    def applied_to(self, item: QueueItem, report: Report) -> QueueItem:
+        """The item as the report left it."""
+        successful = self.status is Status.SUCCESSFUL
+        return replace(
+            item,
+            status=self.status,
+            attempts=self.attempts,
+            output=decode(report.output) if successful else None,
+            exception=None if successful else report.exception or item.exception,
+            defer_until=self.defer_until,
+            finished_at=None if self.status in (Status.NEW, Status.IN_PROGRESS) else self.at,
+            lock_token=None,
+        )
+
+
+def _report(item: QueueItem, outcome: Outcome) -> Report:
+    return Report(item.id, item.lock_token or "", outcome, NULL, item.run_id)
+
+
+def success_report(item: QueueItem, result: object) -> Report:
+    report = _report(item, "successful")
+    if isinstance(result, Success):
+        report.set_output(result.output)
+        try:
+            report.next_items = tuple(map(_next_item, result.next_items))
+            if report.size() > MAX_BYTES_PER_CALL:
+                raise InvalidInput("together they are larger than the limit of 16 MiB.")
+        except Exception as error:
+            return abandonment_report(item, unchained(_message(error)), report.output)
+    elif result is not None:
+        report.set_output(result)
+    return report
+
+
+def _next_item(arguments: Mapping[str, Any]) -> NextItem:
+    rest = dict(arguments)
+    queue = rest.pop("queue_name", None)
+    check_queue_name(queue)
+    return NextItem(queue, item_from_mapping(rest))
+
+
+def unchained(reason: str) -> dict[str, Any]:
+    """Success would lose the next items and a retry would repeat the work, so a person must decide."""
+    message = f"The work was done, but its next items were refused: {reason}"
+    return describe_exception({"type": "business", "message": message})
+
+
+def failure_report(item: QueueItem, exception: object) -> Report:
+    if isinstance(exception, Postpone):
+        try:
+            return postponement_report(item, exception.until, exception.reason)
+        except InvalidInput as error:
+            exception = error
+    report = _report(item, "failed")
+    report.exception = describe_exception(exception)
+    return report
+
+
+def postponement_report(item: QueueItem, until: object, reason: str | None = None) -> Report:
+    report = _report(item, "postponed")
+    report.until = to_when(until, "until")
+    if report.until is None:
+        raise InvalidInput("until must be a datetime or a timedelta.")
+    report.note = storable_text(_message(reason), MAX_NOTE) if reason else None
+    return report
+
+
+def abandonment_report(item: QueueItem, reason: object, output: Raw = NULL) -> Report:
+    report = _report(item, "abandoned")
+    report.exception = describe_exception(reason)
+    report.output = output
+    return report
+
+
+def describe_exception(exception: object) -> dict[str, Any]:
+    """Any exception, mapping or text as a storable mapping with `type` and `message`. Never raises."""
+    fields: dict[Any, Any]
+    if isinstance(exception, BusinessError):
+        fields = {"type": "business", "message": _message(exception), "class": type(exception).__name__}
+    elif isinstance(exception, BaseException):
+        fields = {
+            "message": _message(exception) or type(exception).__name__,
+            "class": type(exception).__name__,
+        }
+        if exception.__traceback__:
+            fields["traceback"] = "".join(traceback.format_tb(exception.__traceback__, limit=-20))
+    elif isinstance(exception, Mapping):
+        fields = dict(exception)
+    else:
+        fields = {"message": exception}
+    described = {"type": "system", "message": "No reason was given"}
+    for key, value in list(fields.items())[:30]:
+        if value is not None:
+            described[storable_text(_message(key), 100)] = _storable(
+                value, as_text=key in ("type", "message")
+            )
+    if described["type"].strip().lower() == "business":
+        described["type"] = "business"
+    return described
+
+
+def _storable(value: object, *, as_text: bool) -> Any:
+    if not (as_text or isinstance(value, str)):
+        try:
+            if len(encoded := encode_json(value, "exception")) <= MAX_ERROR_TEXT:
+                return decode(encoded)
+        except InvalidInput:
+            pass
+    return storable_text(_message(value), MAX_ERROR_TEXT)
+
+
+def _message(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
+def cause_of(exception: Mapping[str, Any], reference: str | None) -> str:
+    """The message with its particulars blanked, so that failures of one kind group together."""
+    message = str(exception["message"]).strip().partition("\n")[0][:500]
+    if reference and len(reference) > 2:
+        message = message.replace(reference, "…")
+    kind = exception.get("class") if exception["type"] != "business" else None
+    prefix = f"{kind}: " if kind and kind != message else ""
+    return storable_text(prefix + _NUMBER.sub("#", message), 200) or "No reason was given"

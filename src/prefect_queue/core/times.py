@@ -1,0 +1,89 @@
+"""Moments and durations: as callers give them, as requests carry them and as stores keep them."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated
+
+from msgspec import Meta
+
+from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.limits import MAX_SECONDS
+
+SECOND = 1_000_000
+NEVER = 2**62
+
+Micros = int
+"""Microseconds since 1970 in UTC, the form in which stores keep time."""
+
+Clock = Callable[[], Micros]
+Duration = float | timedelta
+Moment = datetime | date | timedelta | str
+When = Annotated[datetime, Meta(tz=True)] | Annotated[float, Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)]
+"""A moment in a request: a time with its zone, or seconds from now by the store's clock."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+# A day short of what datetime holds, so that any zone can show these.
+_EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
+_LATEST = datetime(9999, 12, 30, tzinfo=UTC)
+
+
+def to_seconds(duration: Duration, name: str) -> float:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidInput(f"{name} must be zero or more seconds, or a timedelta, not {duration!r}.")
+    return seconds
+
+
+def to_when(moment: object, name: str, *, time_of_day: time = time.min) -> When | None:
+    """Reads a caller's moment. A time without a zone is local, and a bare date is at `time_of_day`."""
+    if moment is None or is_missing(moment):
+        return None
+    try:
+        if isinstance(moment, timedelta) and abs(moment.total_seconds()) <= MAX_SECONDS:
+            return moment.total_seconds()
+        if isinstance(moment, str):
+            moment = date.fromisoformat(moment) if len(moment) <= 10 else datetime.fromisoformat(moment)
+        if isinstance(moment, date):
+            day = moment
+            clock = moment.timetz() if isinstance(moment, datetime) else time_of_day
+            # Combining drops subclasses such as pandas' Timestamp, which treat local time differently.
+            exact = datetime.combine(day, clock)
+            if day.year == _LATEST.year:  # ERP exports write 9999-12-31 for "no limit".
+                return _LATEST
+            return max(exact.astimezone(UTC), _EARLIEST)
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise InvalidInput(f"{name} must be a datetime, ISO text or a timedelta of up to 100 years.")
+
+
+def is_missing(value: object) -> bool:
+    """Whether this is NaN, NaT or NA, which is how pandas spells a blank."""
+    return type(value).__name__ == "NAType" or (isinstance(value, float | datetime) and value != value)
+
+
+def to_micros(when: When, now: Micros) -> Micros:
+    if isinstance(when, datetime):
+        return (min(max(when, _EARLIEST), _LATEST) - _EPOCH) // _MICROSECOND
+    return now + round(when * SECOND)
+
+
+def to_datetime(micros: Micros) -> datetime:
+    return _EPOCH + _MICROSECOND * micros
+
+
+def optional_datetime(micros: Micros | None) -> datetime | None:
+    return None if micros is None or micros == NEVER else to_datetime(micros)
+
+
+def local_text(moment: datetime, now: datetime) -> str:
+    """A moment for a sentence, in local time, with the date only when it is not today's."""
+    local = moment.astimezone()
+    return f"{local:%H:%M}" if local.date() == now.astimezone().date() else f"{local:%Y-%m-%d %H:%M}"
+
+
+def duration_text(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
