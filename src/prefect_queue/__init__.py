@@ -1,0 +1,50 @@
+"""Durable work queues for Prefect. The Prefect tasks are in `prefect_queue.tasks`."""
+
+from prefect_queue.core.errors import (
+    AccessDenied,
+    BusinessError,
+    DuplicateReference,
+    InvalidInput,
+    ItemNotFound,
+    LockLost,
+    NotAllowed,
+    NotAuthenticated,
+    Postpone,
+    QueueError,
+    QueueNotFound,
+    QueuePaused,
+    StoreError,
+    StoreUnavailable,
+)
+from prefect_queue.core.items import AddResult, Priority, QueueItem, Status
+from prefect_queue.core.reports import Success
+from prefect_queue.facade import Store, connect
+from prefect_queue.facade.performing import save_checkpoint
+from prefect_queue.performer.summary import StopReason, Summary
+
+__all__ = [
+    "AccessDenied",
+    "AddResult",
+    "BusinessError",
+    "DuplicateReference",
+    "InvalidInput",
+    "ItemNotFound",
+    "LockLost",
+    "NotAllowed",
+    "NotAuthenticated",
+    "Postpone",
+    "Priority",
+    "QueueError",
+    "QueueItem",
+    "QueueNotFound",
+    "QueuePaused",
+    "Status",
+    "StopReason",
+    "Store",
+    "StoreError",
+    "StoreUnavailable",
+    "Success",
+    "Summary",
+    "connect",
+    "save_checkpoint",
+]

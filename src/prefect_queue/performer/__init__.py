@@ -1,0 +1,1 @@
+"""Holding items: locks kept alive, and the Process Queue loop."""

@@ -1,0 +1,141 @@
+"""Renews the locks that this process holds, for as long as it lives."""
+
+import atexit
+import math
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from prefect_queue.core.errors import QueueError, StoreUnavailable
+from prefect_queue.core.items import QueueItem
+from prefect_queue.core.operations import Exchange, RenewLocks
+from prefect_queue.core.reports import Receipt, Report, abandonment_report
+from prefect_queue.store.backend import Backend
+from prefect_queue.store.retrying import REPORTING_SECONDS, logger, patience
+
+RENEWALS_PER_LEASE = 3
+FAREWELL_SECONDS = 5
+"""How long a process that is stopping keeps trying to reach the store."""
+
+_REMEMBERED = 1000
+
+
+class LockKeeper:
+    """The locks held in one store, whichever `Store` object took them."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[Backend, QueueItem]] = {}
+        self._former_tokens: dict[str, str] = {}
+        self._unsent_successes: dict[str, Report] = {}
+        self._changed = threading.Condition(threading.Lock())
+        self._due = math.inf
+        self._thread: threading.Thread | None = None
+
+    def keep(self, backend: Backend, items: Iterable[QueueItem], lease: float) -> None:
+        for item in items:
+            self._held[item.id] = (backend, item)
+        self._renew_within(lease / RENEWALS_PER_LEASE)
+
+    def drop(self, item: QueueItem) -> None:
+        if self.backend_of(item):
+            self._held.pop(item.id, None)
+
+    def backend_of(self, item: QueueItem) -> Backend | None:
+        """None unless this very take is held: the item may have been taken again, under another token."""
+        held = self._held.get(item.id)
+        return held[0] if held and held[1].lock_token == item.lock_token else None
+
+    def holds(self) -> list[tuple[Backend, QueueItem]]:
+        return list(self._held.values())
+
+    def find(self, item_id: str) -> tuple[Backend, QueueItem] | None:
+        return self._held.get(item_id)
+
+    def former_token(self, item_id: str) -> str | None:
+        """Lets a report by id be repeated, or arrive late."""
+        return self._former_tokens.get(item_id)
+
+    def report(self, backend: Backend, item: QueueItem, report: Report) -> Receipt:
+        """Sends one report. A success that could not be sent is never replaced by a later failure."""
+        if report.outcome == "successful":
+            self._unsent_successes[report.lock_token] = report
+        else:
+            report = self._unsent_successes.get(report.lock_token, report)
+        with patience(FAREWELL_SECONDS if report.outcome == "abandoned" else REPORTING_SECONDS):
+            receipt = backend.run(Exchange(queue=item.queue_name, reports=[report])).receipts[0]
+        self._unsent_successes.pop(report.lock_token, None)
+        self._retire(item)
+        return receipt
+
+    def abandon(self, backend: Backend, item: QueueItem, reason: object) -> Receipt:
+        self._retire(item)  # Should the store be away, the lock now runs out by itself.
+        return self.report(backend, item, abandonment_report(item, reason))
+
+    def _retire(self, item: QueueItem) -> None:
+        self.drop(item)
+        with self._changed:
+            self._former_tokens[item.id] = item.lock_token or ""
+            if len(self._former_tokens) > _REMEMBERED:
+                del self._former_tokens[next(iter(self._former_tokens))]
+
+    def _renew_within(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        if due >= self._due:
+            return
+        with self._changed:
+            self._due = min(self._due, due)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._renew_when_due, name="queue-locks", daemon=True)
+                self._thread.start()
+            self._changed.notify()
+
+    def _renew_when_due(self) -> None:
+        while True:
+            with self._changed:
+                while (wait := self._due - time.monotonic()) > 0:
+                    self._changed.wait(min(wait, 3600))
+                self._due = math.inf
+            self._renew_all()
+
+    def _renew_all(self) -> None:
+        groups: defaultdict[tuple[Backend, str], dict[str, QueueItem]] = defaultdict(dict)
+        for backend, item in self.holds():
+            groups[backend, item.queue_name][item.id] = item
+        for (backend, queue), items in groups.items():
+            locks = {item.id: item.lock_token or "" for item in items.values()}
+            try:
+                renewed = backend.run(RenewLocks(queue=queue, locks=locks))
+            except Exception as error:
+                logger.warning("Could not renew the locks on %s: %s", queue, error)
+                passing = isinstance(error, StoreUnavailable) or not isinstance(error, QueueError)
+                lost, pause = ([] if passing else list(items)), 1.0
+            else:
+                lost, pause = renewed.lost, renewed.lease / RENEWALS_PER_LEASE
+            for item_id in lost:
+                self._retire(items[item_id])
+            self._renew_within(pause)
+
+
+# By process id too: a forked child must not renew, or abandon, its parent's locks.
+_keepers: dict[tuple[int, str], LockKeeper] = {}
+
+
+def keeper_for(backend: Backend) -> LockKeeper:
+    key = (os.getpid(), backend.location)
+    return _keepers.get(key) or _keepers.setdefault(key, LockKeeper())
+
+
+def all_keepers() -> list[LockKeeper]:
+    return [keeper for (pid, _), keeper in list(_keepers.items()) if pid == os.getpid()]
+
+
+@atexit.register
+def _abandon_unreported() -> None:
+    for keeper in all_keepers():
+        try:
+            for backend, item in keeper.holds():
+                keeper.abandon(backend, item, "The performer's process ended without reporting the item")
+        except QueueError as error:
+            logger.warning("Unreported items become abandoned when their locks expire: %s", error)

@@ -1,0 +1,84 @@
+"""Where handlers run: in the caller's thread when there is one slot, otherwise in a thread each."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+from prefect_queue.core.items import QueueItem
+from prefect_queue.core.reports import Report, abandonment_report
+
+Attempt = Callable[[QueueItem], Report]
+
+
+def interruption(stop: BaseException) -> str:
+    return f"The handler was interrupted by {type(stop).__name__}"
+
+
+class InlineSlot:
+    """Only the caller's own thread sees its signals and timeouts."""
+
+    outlives_a_stop = False
+    stop: BaseException | None = None
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._items: list[QueueItem] = []
+
+    def start(self, items: list[QueueItem], running: int) -> None:
+        self._items = items
+
+    def collect(self, into: list[Report], timeout: float) -> None:
+        into.append(self._attempt(self._items[0]))
+
+    def close(self) -> None:
+        pass
+
+
+class ThreadSlots:
+    outlives_a_stop = True
+
+    def __init__(self, attempt: Attempt, report_late: Callable[[Report], None]) -> None:
+        self.stop: BaseException | None = None
+        """What a handler raised that is no error of its item's, such as `SystemExit`."""
+        self._attempt = attempt
+        self._report_late = report_late
+        self._items: SimpleQueue[QueueItem | None] = SimpleQueue()
+        self._reports: SimpleQueue[Report] = SimpleQueue()
+        self._threads = 0
+        self._closed = False
+
+    def start(self, items: list[QueueItem], running: int) -> None:
+        while self._threads < running:
+            # Daemons, so that a handler that hangs cannot keep a stopped performer alive.
+            context = contextvars.copy_context()
+            threading.Thread(target=context.run, args=[self._work], name="queue-slot", daemon=True).start()
+            self._threads += 1
+        for item in items:
+            self._items.put(item)
+
+    def collect(self, into: list[Report], timeout: float) -> None:
+        """Waits for one report and brings any others that are ready, to share a commit."""
+        try:
+            into.append(self._reports.get(timeout=timeout))
+        except Empty:
+            return
+        for _ in range(self._reports.qsize()):
+            into.append(self._reports.get())
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in range(self._threads):
+            self._items.put(None)
+
+    def _work(self) -> None:
+        while (item := self._items.get()) is not None and not self._closed:
+            try:
+                report = self._attempt(item)
+            except BaseException as stop:
+                self.stop = stop
+                report = abandonment_report(item, interruption(stop))
+            if self._closed:
+                self._report_late(report)
+            else:
+                self._reports.put(report)

@@ -1,0 +1,114 @@
+"""What one run of Process Queue did, and why it stopped."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from prefect_queue.core.items import QueueItem, Status
+from prefect_queue.core.reports import Receipt, Report
+from prefect_queue.core.times import duration_text, local_text
+
+SAMPLE = 100
+"""How many failures and warnings a summary lists. The store has them all."""
+
+
+class StopReason(StrEnum):
+    EMPTY = "empty"
+    DEFERRED = "deferred"
+    """Nothing is ready, but some items are due later."""
+    PAUSED = "paused"
+    MAX_ITEMS = "max_items"
+    MAX_SECONDS = "max_seconds"
+    CONSECUTIVE_FAILURES = "consecutive_failures"
+    INTERRUPTED = "interrupted"
+
+
+class Failure(Struct):
+    item_id: str
+    reference: str | None
+    message: str
+    business: bool
+
+
+class Summary(Struct):
+    """Each attempt is counted once, under successful, failed, retried, postponed, abandoned or lock_lost."""
+
+    queue_name: str
+    successful: int = 0
+    failed: int = 0
+    """For good. `business_failures` of them raised `BusinessError`."""
+    business_failures: int = 0
+    retried: int = 0
+    postponed: int = 0
+    abandoned: int = 0
+    lock_lost: int = 0
+    seconds: float = 0
+    failures: list[Failure] = []
+    warnings: list[str] = []
+    stop_reason: StopReason | None = None
+    deferred: int = 0
+    """The queue's items that are due later, when it stopped for lack of ready ones."""
+    next_due: datetime | None = None
+    awaiting_decision: int = 0
+    """The queue's abandoned items, whoever abandoned them."""
+
+    @property
+    def processed(self) -> int:
+        return self.successful + self.failed + self.retried + self.postponed + self.abandoned + self.lock_lost
+
+    @property
+    def rate(self) -> float:
+        return self.processed / self.seconds if self.seconds else 0
+
+    def count(self, item: QueueItem, report: Report, receipt: Receipt) -> None:
+        warning = receipt.warning or report.warning
+        if receipt.lock_lost:
+            self.lock_lost += 1
+            warning = f"Its lock was lost, so the report of {report.outcome} is only in its history."
+        elif report.outcome == "successful" and receipt.status is Status.SUCCESSFUL:
+            self.successful += 1
+        elif report.outcome == "postponed":
+            self.postponed += 1
+        elif receipt.status is Status.ABANDONED:
+            self.abandoned += 1
+            warning = warning or (report.exception or {}).get("message")
+        elif receipt.status is Status.FAILED and report.exception:
+            business = report.exception["type"] == "business"
+            self.failed += 1
+            self.business_failures += business
+            if len(self.failures) < SAMPLE:
+                self.failures.append(Failure(item.id, item.reference, report.exception["message"], business))
+        else:
+            self.retried += 1
+        if warning and len(self.warnings) < SAMPLE:
+            self.warnings.append(f"{item.label}: {warning}")
+
+    def why_stopped(self) -> str:
+        if self.stop_reason is StopReason.DEFERRED and self.next_due:
+            verb = "is" if self.deferred == 1 else "are"
+            due = local_text(self.next_due, datetime.now(UTC))
+            return f"{self.deferred:,} {verb} postponed, the next is due at {due}."
+        return _WHY.get(self.stop_reason, "")
+
+    def __str__(self) -> str:
+        counts = [f"{self.successful:,} successful", f"{self.failed:,} failed"]
+        for name in ("retried", "postponed", "abandoned", "lock_lost"):
+            if number := getattr(self, name):
+                counts.append(f"{number:,} {name.replace('_', ' ')}")
+        sentences = [f"{', '.join(counts)} in {duration_text(self.seconds)}.", self.why_stopped()]
+        if self.awaiting_decision:
+            sentences.append(f"{self.awaiting_decision:,} abandoned in the queue, waiting for a decision.")
+        if self.warnings:
+            sentences.append(f"Warning: {self.warnings[0]}" + (" (and more)" if self.warnings[1:] else ""))
+        return " ".join(filter(None, sentences))
+
+
+_WHY: dict[StopReason | None, str] = {
+    StopReason.EMPTY: "The queue is empty.",
+    StopReason.PAUSED: "The queue is paused.",
+    StopReason.MAX_ITEMS: "Stopped at the limit of items.",
+    StopReason.MAX_SECONDS: "Stopped at the limit of time.",
+    StopReason.CONSECUTIVE_FAILURES: "Stopped after too many consecutive failures.",
+    StopReason.INTERRUPTED: "Interrupted.",
+}

@@ -1,0 +1,39 @@
+"""Where queues are kept: SQLite and PostgreSQL behind one implementation, or a service over HTTP."""
+
+import os
+from pathlib import Path
+
+from prefect_queue.core.errors import InvalidInput, StoreError
+from prefect_queue.core.times import Clock
+from prefect_queue.store.backend import Backend
+from prefect_queue.store.sql_backend import SqlBackend
+from prefect_queue.store.sqlite import Sqlite
+
+
+def default_url() -> str:
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    return os.environ.get("PREFECT_QUEUE_URL") or f"sqlite:///{home / 'queue.db'}"
+
+
+def open_backend(
+    url: str, *, token: str | None = None, allow_http: bool | None = None, clock: Clock | None = None
+) -> Backend:
+    scheme, separator, rest = url.strip().partition("://")
+    # Prefect's own database URLs name a driver, as in postgresql+asyncpg://.
+    kind = scheme.lower().partition("+")[0] if separator else None
+    if kind == "sqlite":
+        return SqlBackend(Sqlite(rest, clock))
+    if kind in ("postgresql", "postgres"):
+        try:
+            from prefect_queue.store.postgres import Postgres
+        except ImportError:
+            raise StoreError(
+                "PostgreSQL needs psycopg. Install prefect-queue with its `postgres` extra."
+            ) from None
+        return SqlBackend(Postgres(rest, clock))
+    if kind in ("http", "https"):
+        from prefect_queue.store.client import HttpBackend
+
+        return HttpBackend(url.strip(), token=token, allow_http=allow_http)
+    # The URL itself stays out of the message, since it may hold a password.
+    raise InvalidInput("A store's URL must start with sqlite:///, postgresql://, http:// or https://.")

@@ -1,0 +1,98 @@
+"""The record of each dispatch."""
+
+from typing import Any, get_args
+
+from prefect_queue.core.content import decode
+from prefect_queue.core.errors import ItemNotFound
+from prefect_queue.core.items import AddResult, Batch
+from prefect_queue.core.operations import ListBatches, MarkBatch, Milestone, StartBatch
+from prefect_queue.core.times import to_datetime
+from prefect_queue.store.rows import QueueRow
+from prefect_queue.store.session import Session
+
+_THIS_BATCH = "queue_id = :queue_id AND id = :batch"
+
+
+def start_batch(session: Session, operation: StartBatch) -> Batch:
+    queue = session.queue(operation.queue)
+    batch = session.value(
+        """INSERT INTO {batches} (queue_id, id, file, sheet, options, created_at, created_by)
+        SELECT :queue_id, coalesce(max(id), 0) + 1, :file, :sheet, :options, :now, :actor
+        FROM {batches} WHERE queue_id = :queue_id RETURNING id""",
+        queue_id=queue.id,
+        file=operation.file,
+        sheet=operation.sheet,
+        options=str(operation.options, "utf-8"),
+        now=session.now,
+        actor=session.actor,
+    )
+    return _batches(session, queue, "AND id = :batch", batch=batch)[0]
+
+
+def count_in(session: Session, queue: QueueRow, batch: int, result: AddResult) -> None:
+    counts = "added = added + :added, existing = existing + :existing, changed = changed + :changed"
+    _update(
+        session, queue, batch, counts, added=result.added, existing=result.existing, changed=result.changed
+    )
+
+
+def widen(session: Session, queue: QueueRow, batch: int, first: int, last: int) -> None:
+    """Knowing its first and last key, a search for a batch reads only that stretch of the queue."""
+    _update(
+        session,
+        queue,
+        batch,
+        "first_item = coalesce(first_item, :first), last_item = :last",
+        first=first,
+        last=last,
+    )
+
+
+def _update(session: Session, queue: QueueRow, batch: int, assignments: str, **values: int) -> None:
+    statement = f"UPDATE {{batches}} SET {assignments} WHERE {_THIS_BATCH}"
+    if not session.run(statement, queue_id=queue.id, batch=batch, **values):
+        raise ItemNotFound(f"The queue {queue.name!r} has no batch {batch}.")
+
+
+def key_range(session: Session, queue: QueueRow, batch: int) -> tuple[int, int]:
+    statement = (
+        f"SELECT first_item, last_item FROM {{batches}} WHERE {_THIS_BATCH} AND first_item IS NOT NULL"
+    )
+    for first, last in session.rows(statement, queue_id=queue.id, batch=batch):
+        return first, last
+    return queue.base, queue.base
+
+
+def mark_batch(session: Session, operation: MarkBatch) -> bool:
+    queue, column = session.queue(operation.queue), f"{operation.milestone}_at"
+    _update(session, queue, operation.batch, "added = added")
+    statement = f"UPDATE {{batches}} SET {column} = :now WHERE {_THIS_BATCH} AND {column} IS NULL"
+    return bool(session.run(statement, now=session.now, queue_id=queue.id, batch=operation.batch))
+
+
+def list_batches(session: Session, operation: ListBatches) -> list[Batch]:
+    short = f"AND {operation.without}_at IS NULL" if operation.without else ""
+    queue = session.queue(operation.queue)
+    return _batches(session, queue, f"{short} ORDER BY id DESC LIMIT :most", most=operation.limit)
+
+
+def _batches(session: Session, queue: QueueRow, rest: str, **parameters: Any) -> list[Batch]:
+    # From the last item backwards, since that is where an open one is found soonest.
+    rows = session.rows(
+        f"""SELECT id, file, sheet, options, created_at, created_by, added, existing, changed,
+            (SELECT 1 FROM {{items}} WHERE items.id BETWEEN b.first_item AND b.last_item
+                AND batch_id = b.id AND state <= {{DEFERRED}} ORDER BY id DESC LIMIT 1),
+            sealed_at, announced_at, exported_at
+        FROM {{batches}} b WHERE queue_id = :queue_id {rest}""",
+        queue_id=queue.id,
+        **parameters,
+    )
+    batches = []
+    for batch, file, sheet, options, created_at, actor, added, existing, changed, open_item, *times in rows:
+        reached = [name for name, at in zip(get_args(Milestone), times, strict=True) if at is not None]
+        finished = "sealed" in reached and open_item is None
+        started = (decode(options), to_datetime(created_at), actor)
+        batches.append(
+            Batch(batch, queue.name, file, sheet, *started, added, existing, changed, reached, finished)
+        )
+    return batches

@@ -1,0 +1,166 @@
+"""The seam between the one store implementation and its two databases.
+
+Statements are written once. In them, `{name}` is a table, a state or a phrase that each dialect
+spells its own way, `:name` is a parameter, and `IN :name` takes a list.
+"""
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from prefect_queue.core.errors import QueueError
+from prefect_queue.core.lifecycle import State
+from prefect_queue.core.times import NEVER, Micros
+
+TABLES = ("schema_version", "queues", "items", "history", "batches", "claims", "tokens", "replies")
+CONSTANTS = {state.name: str(state.value) for state in State} | {"NEVER": str(NEVER)}
+
+Row = Sequence[Any]
+Success = tuple[int, str, str, str | None]
+"""An item's key, its lock token, its output and its run."""
+Swapped = tuple[Micros, Sequence[Any], list[Row]]
+"""The time, the key and attempts of each item that succeeded, and the rows taken."""
+
+_Result = TypeVar("_Result")
+
+
+class Conflict(Exception):
+    """A transaction lost a race. Running it again will see the winner's work."""
+
+
+class Connection(ABC):
+    @abstractmethod
+    def rows(self, statement: str, /, **parameters: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def run(self, statement: str, /, **parameters: Any) -> int:
+        """Returns the number of rows changed."""
+
+    def value(self, statement: str, /, **parameters: Any) -> Any:
+        rows = self.rows(statement, **parameters)
+        return rows[0][0] if rows else None
+
+    @abstractmethod
+    def begin(self, *, write: bool) -> Micros:
+        """Starts a transaction and returns the store's time. A reading one sees a single snapshot."""
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> bool:
+        """Rolls back after an error. False if the connection is of no further use."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def insert(
+        self, table: str, columns: Sequence[str], rows: Sequence[Row], shared: Mapping[str, Any] = {}
+    ) -> None:
+        """Inserts many rows, in order, as fast as the database can. `shared` has the columns common to all."""
+
+    @abstractmethod
+    def run_many(self, statement: str, parameters: list[dict[str, Any]]) -> None: ...
+
+    @abstractmethod
+    def new_keys(self, base: int, count: int) -> Sequence[int]:
+        """Rising, unused item keys for the queue whose range starts at `base`."""
+
+    @abstractmethod
+    def swap(self, successes: list[Success], parameters: dict[str, Any]) -> Swapped | None:
+        """Runs the statements of `hot_path` as one commit. None, with nothing changed, if the gate is shut."""
+
+    @abstractmethod
+    def alone(self, statement: str, parameters: dict[str, Any], *, write: bool = True) -> list[Row]:
+        """Runs one frequent statement as its own transaction, with `{now}` as the store's time."""
+
+    @abstractmethod
+    def table_names(self) -> set[str]: ...
+
+    def serialize(self, key: int) -> None:  # noqa: B027
+        """Waits for other transactions that asked for the same key, where writers can overlap at all."""
+
+    def prepare_namespace(self) -> None:  # noqa: B027
+        """Creates what the tables need around them."""
+
+    def skip_keys(self, serial: int) -> None:  # noqa: B027
+        """Makes sure that `new_keys` stays above a serial number that was copied in."""
+
+
+class Database(ABC):
+    """A pool of connections, and the translation of their errors."""
+
+    location: str
+    pause_between_commits = 0.0
+    """What a long job must leave between its commits for other writers to get in."""
+
+    def __init__(self) -> None:
+        self._idle: list[Connection] = []
+        self._pid = os.getpid()
+        self._finalizer = weakref.finalize(self, _close_all, self._idle, self._pid)
+        self._finalizer.atexit = False
+
+    @abstractmethod
+    def connect(self) -> Connection:
+        """A new connection to a store that is migrated."""
+
+    @abstractmethod
+    def explain(self, error: Exception) -> QueueError | Conflict | None:
+        """Our error for one of the driver's. None for any other."""
+
+    def use(self, work: Callable[[Connection, Any], _Result], argument: Any) -> _Result:
+        if self._pid != os.getpid():
+            self.forget_parent()
+        connection = None
+        try:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self.connect()
+            result = work(connection, argument)
+        except BaseException as error:
+            if connection is not None:
+                self._recycle(connection)
+            if isinstance(error, Exception) and (ours := self.explain(error)):
+                raise ours from None
+            raise
+        self._idle.append(connection)
+        return result
+
+    def close(self) -> None:
+        _close_all(self._idle, self._pid)
+
+    def forget_parent(self) -> None:
+        """After a fork. The inherited connections are the parent's: not even closing them is safe."""
+        _inherited.extend(self._idle)
+        self._finalizer.detach()
+        Database.__init__(self)
+
+    def _recycle(self, connection: Connection) -> None:
+        if connection.reset():
+            self._idle.append(connection)
+        else:  # Whatever broke this one has most likely broken the others.
+            connection.close()
+            self.close()
+
+
+_inherited: list[Connection] = []
+
+
+def _close_all(idle: list[Connection], owner: int) -> None:
+    while True:
+        try:
+            connection = idle.pop()
+        except IndexError:
+            return
+        if owner == os.getpid():
+            connection.close()
+        else:
+            _inherited.append(connection)
+
+
+def expand(statement: str, phrases: Mapping[str, str]) -> str:
+    return statement.format_map({**CONSTANTS, **phrases})

@@ -1,0 +1,127 @@
+"""Queues themselves, and their named leases."""
+
+from typing import Any
+
+from prefect_queue.core.content import encode
+from prefect_queue.core.errors import NotAllowed
+from prefect_queue.core.operations import (
+    ConfigureQueue,
+    CreateQueue,
+    DeleteQueue,
+    GetQueue,
+    KeepClaim,
+    ListClaims,
+    ListQueues,
+    PauseQueue,
+    ResumeQueue,
+    SweepDeleted,
+)
+from prefect_queue.core.queues import Claim, Queue, QueueSettings
+from prefect_queue.core.times import NEVER, SECOND, to_datetime, to_micros
+from prefect_queue.store.rows import QUEUE_COLUMNS, QueueRow
+from prefect_queue.store.session import CHUNK, Session
+from prefect_queue.store.upkeep import IS_HELD
+
+
+def create_queue(session: Session, operation: CreateQueue) -> Queue:
+    created = session.run(
+        "INSERT INTO {queues} (name, settings, created_at) VALUES (:name, :settings, :now) ON CONFLICT DO NOTHING",
+        name=operation.queue,
+        settings=encode(QueueSettings().changed(operation.settings)).decode(),
+        now=session.now,
+    )
+    queue = session.queue(operation.queue).public(session.now)
+    queue.existed = not created
+    return queue
+
+
+def get_queue(session: Session, operation: GetQueue) -> Queue:
+    return session.queue(operation.queue).public(session.now)
+
+
+def list_queues(session: Session, operation: ListQueues) -> list[Queue]:
+    return [queue.public(session.now) for queue in sorted(session.queues(), key=lambda queue: queue.name)]
+
+
+def configure_queue(session: Session, operation: ConfigureQueue) -> Queue:
+    queue = session.queue(operation.queue, lock=True)
+    return revise(session, queue, settings=encode(queue.settings.changed(operation.settings)).decode())
+
+
+def pause_queue(session: Session, operation: PauseQueue) -> Queue:
+    until = NEVER if operation.until is None else to_micros(operation.until, session.now)
+    return revise(session, session.queue(operation.queue), paused_until=until, paused_by=session.actor)
+
+
+def resume_queue(session: Session, operation: ResumeQueue) -> Queue:
+    return revise(session, session.queue(operation.queue), paused_until=0, paused_by=None)
+
+
+def delete_queue(session: Session, operation: DeleteQueue) -> None:
+    queue = session.queue(operation.queue, lock=True)
+    require_idle(session, queue)
+    revise(session, queue, name=None)
+
+
+def require_idle(session: Session, queue: QueueRow) -> None:
+    if held := session.value(f"SELECT count(*) FROM {{items}} WHERE {IS_HELD}", queue_id=queue.id):
+        raise NotAllowed(
+            f"{queue.name!r} has {held:,} in progress. Pause it, let its performers finish, and try again."
+        )
+
+
+def revise(session: Session, queue: QueueRow, **columns: Any) -> Queue:
+    """The new revision tells every process that what it remembers of the queue is stale."""
+    assignments = "".join(f"{name} = :{name}, " for name in columns)
+    [row] = session.rows(
+        f"UPDATE {{queues}} SET {assignments}revision = revision + 1 WHERE id = :id RETURNING {QUEUE_COLUMNS}",
+        id=queue.id,
+        **columns,
+    )
+    return QueueRow.read(row).public(session.now)
+
+
+def sweep_deleted(session: Session, operation: SweepDeleted) -> bool:
+    for row in session.rows(f"SELECT {QUEUE_COLUMNS} FROM {{queues}} WHERE name IS NULL"):
+        queue = QueueRow.read(row)
+        statement = f"SELECT id FROM {{items}} WHERE id BETWEEN :low AND :high ORDER BY id LIMIT {CHUNK}"
+        if keys := session.rows(statement, low=queue.base, high=queue.top):
+            session.run(
+                "DELETE FROM {items} WHERE id BETWEEN :low AND :high", low=queue.base, high=keys[-1][0]
+            )
+            session.run(
+                "DELETE FROM {history} WHERE item_id BETWEEN :low AND :high", low=queue.base, high=keys[-1][0]
+            )
+            return False
+        session.run("DELETE FROM {batches} WHERE queue_id = :id", id=queue.id)
+        session.run("DELETE FROM {claims} WHERE queue_id = :id", id=queue.id)
+    return True
+
+
+def keep_claim(session: Session, operation: KeepClaim) -> bool:
+    queue = session.queue(operation.queue)
+    session.run(
+        "DELETE FROM {claims} WHERE queue_id = :id AND expires_at <= :now", id=queue.id, now=session.now
+    )
+    return bool(
+        session.run(
+            """INSERT INTO {claims} VALUES (:id, :name, :key, :holder, :until)
+            ON CONFLICT (queue_id, name) DO UPDATE SET expires_at = :until WHERE claims.owner_key = :key""",
+            id=queue.id,
+            name=operation.name,
+            key=operation.key,
+            holder=session.actor,
+            until=session.now + round(operation.seconds * SECOND) if operation.seconds else 0,
+        )
+    )
+
+
+def list_claims(session: Session, operation: ListClaims) -> list[Claim]:
+    rows = session.rows(
+        "SELECT name, holder, expires_at FROM {claims} WHERE queue_id = :id AND expires_at > :now",
+        id=session.queue(operation.queue).id,
+        now=session.now,
+    )
+    return [
+        Claim(name, holder, to_datetime(expires_at)) for name, holder, expires_at in sorted(map(tuple, rows))
+    ]

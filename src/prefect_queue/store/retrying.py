@@ -1,0 +1,67 @@
+"""Rides out a store that is briefly away."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from prefect_queue.core.errors import StoreUnavailable
+
+logger = logging.getLogger("prefect_queue")
+
+_Argument = TypeVar("_Argument")
+_Result = TypeVar("_Result")
+
+# A store that has never answered is more likely mistyped than restarting.
+_FIRST_CONTACT_SECONDS = 10
+_USUAL_SECONDS = 60
+_WARN_EVERY_SECONDS = 15
+REPORTING_SECONDS = 3600
+"""A result is worth waiting for: the work behind it is already done."""
+
+_patience: ContextVar[float | None] = ContextVar("patience", default=None)
+
+
+@contextmanager
+def patience(seconds: float) -> Iterator[None]:
+    """Sets how long calls in this block keep trying an unavailable store."""
+    previous = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(previous)
+
+
+class Retrier:
+    """One for each backend."""
+
+    def __init__(self) -> None:
+        self._has_answered = False
+
+    def call(self, attempt: Callable[[_Argument], _Result], argument: _Argument) -> _Result:
+        """Repeats `attempt(argument)`, with back-off, while it raises `StoreUnavailable`."""
+        started = warned = time.monotonic()
+        pause = 0.01
+        while True:
+            try:
+                result = attempt(argument)
+            except StoreUnavailable as error:
+                now = time.monotonic()
+                if now - started >= self._limit():
+                    raise
+                if now - warned >= _WARN_EVERY_SECONDS:
+                    logger.warning("%s Still trying.", error)
+                    warned = now
+                time.sleep(pause * random.uniform(0.5, 1))
+                pause = min(pause * 2, 1)
+            else:
+                self._has_answered = True
+                return result
+
+    def _limit(self) -> float:
+        chosen = _patience.get()
+        limit = _USUAL_SECONDS if chosen is None else chosen
+        return limit if self._has_answered else min(limit, _FIRST_CONTACT_SECONDS)

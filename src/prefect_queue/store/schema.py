@@ -1,0 +1,158 @@
+"""The tables, written once for both databases, and the steps that bring an older store up to date."""
+
+from prefect_queue.core.errors import StoreError
+from prefect_queue.store.database import Connection
+
+ID_SPAN = 10**12
+"""An item's key is its queue's id times this, plus a serial number. So a queue's items are one range
+of the primary key, in the order of adding, with no further index to maintain."""
+
+_VERSION_1 = (
+    """CREATE TABLE {queues} (
+        id {serial_key},
+        name TEXT UNIQUE, -- NULL once deleted. The row stays, so that its id is never used again.
+        settings TEXT NOT NULL,
+        revision BIGINT NOT NULL DEFAULT 1,
+        created_at BIGINT NOT NULL,
+        paused_until BIGINT NOT NULL DEFAULT 0,
+        paused_by TEXT
+    )""",
+    """CREATE TABLE {items} (
+        id {given_key},
+        queue_id BIGINT NOT NULL,
+        state_at BIGINT NOT NULL,
+        deadline BIGINT NOT NULL,
+        created_at BIGINT NOT NULL,
+        state SMALLINT NOT NULL,
+        priority SMALLINT NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        attempts_before_retry INTEGER NOT NULL DEFAULT 0,
+        unannounced SMALLINT NOT NULL DEFAULT 0,
+        purged SMALLINT NOT NULL DEFAULT 0,
+        reference {bytewise_text},
+        token {bytewise_text},
+        holder TEXT, -- Set while this row is the only record of its latest attempt.
+        taken_at BIGINT,
+        run_id TEXT,
+        batch_id BIGINT,
+        source_row INTEGER,
+        parent_id BIGINT,
+        created_by TEXT NOT NULL,
+        request_id {bytewise_text},
+        cause {bytewise_text},
+        error TEXT, -- The message in lower case, for searches.
+        exception TEXT,
+        output TEXT,
+        checkpoint TEXT,
+        dispatched TEXT, -- The content before an operator's edit; once purged, its digest.
+        content TEXT NOT NULL
+    ){churn_options}""",
+    # The reference leads, so that no planner mistakes this for a way to scan a queue.
+    "CREATE UNIQUE INDEX items_reference ON {items} (reference, queue_id) WHERE reference IS NOT NULL",
+    # A repeated add makes no second item, even without a reference.
+    """CREATE UNIQUE INDEX items_request ON {items} (request_id)
+        WHERE reference IS NULL AND request_id IS NOT NULL""",
+    # The order of taking.
+    "CREATE INDEX items_ready ON {items} (queue_id, priority, deadline, state_at, id) WHERE state = {READY}",
+    # A repeated take cannot lock a second item. Also the short list that recovery scans.
+    "CREATE UNIQUE INDEX items_held ON {items} (token) WHERE state = {HELD}",
+    # Deferred items by when they are due, and ended ones by when they ended.
+    "CREATE INDEX items_resting ON {items} (queue_id, state, state_at) WHERE state >= {DEFERRED}",
+    # Deferred items that can become overdue.
+    "CREATE INDEX items_deferred_deadline ON {items} (queue_id, deadline) WHERE state = {DEFERRED} AND deadline < {NEVER}",
+    # Failures by cause, without reading their rows.
+    "CREATE INDEX items_cause ON {items} (queue_id, cause, state) WHERE state >= {FAILED}",
+    # Failures that no event has told of yet.
+    "CREATE INDEX items_unannounced ON {items} (queue_id) WHERE unannounced = 1",
+    """CREATE TABLE {history} (
+        id {serial_key},
+        item_id BIGINT NOT NULL,
+        at BIGINT NOT NULL,
+        event TEXT NOT NULL,
+        actor TEXT NOT NULL,
+        attempt INTEGER,
+        started_at BIGINT,
+        run_id TEXT,
+        token TEXT,
+        detail TEXT
+    )""",
+    "CREATE INDEX history_item ON {history} (item_id)",
+    """CREATE TABLE {batches} (
+        queue_id BIGINT NOT NULL,
+        id BIGINT NOT NULL,
+        file TEXT,
+        sheet TEXT,
+        options TEXT NOT NULL,
+        created_at BIGINT NOT NULL,
+        created_by TEXT NOT NULL,
+        added BIGINT NOT NULL DEFAULT 0,
+        existing BIGINT NOT NULL DEFAULT 0,
+        changed BIGINT NOT NULL DEFAULT 0,
+        first_item BIGINT,
+        last_item BIGINT,
+        sealed_at BIGINT,
+        announced_at BIGINT,
+        exported_at BIGINT,
+        PRIMARY KEY (queue_id, id)
+    )""",
+    """CREATE TABLE {claims} (
+        queue_id BIGINT NOT NULL,
+        name TEXT NOT NULL,
+        owner_key TEXT NOT NULL,
+        holder TEXT NOT NULL,
+        expires_at BIGINT NOT NULL,
+        PRIMARY KEY (queue_id, name)
+    )""",
+    """CREATE TABLE {tokens} (
+        secret_hash TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        role TEXT NOT NULL,
+        queues TEXT,
+        created_at BIGINT NOT NULL,
+        expires_at BIGINT NOT NULL,
+        revoked_at BIGINT
+    )""",
+    "CREATE UNIQUE INDEX tokens_name ON {tokens} (name) WHERE revoked_at IS NULL",
+    """CREATE TABLE {replies} (
+        request_id TEXT PRIMARY KEY,
+        fingerprint BIGINT NOT NULL,
+        at BIGINT NOT NULL,
+        reply TEXT NOT NULL
+    )""",
+    "CREATE INDEX replies_age ON {replies} (at)",
+)
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_VERSION_1,)
+"""Step n takes a store from version n to n + 1. A released step is never edited."""
+
+
+def migrate(connection: Connection, location: str) -> None:
+    if _version(connection, location) == len(MIGRATIONS):
+        return
+    connection.begin(write=True)
+    connection.serialize(0)
+    version = _version(connection, location)  # Another process may have got here first.
+    if version == 0:
+        connection.prepare_namespace()
+        connection.run("CREATE TABLE {schema_version} (version INTEGER NOT NULL)")
+        connection.run("INSERT INTO {schema_version} VALUES (0)")
+    for step in MIGRATIONS[version:]:
+        for statement in step:
+            connection.run(statement)
+    connection.run("UPDATE {schema_version} SET version = :version", version=len(MIGRATIONS))
+    connection.commit()
+
+
+def _version(connection: Connection, location: str) -> int:
+    tables = connection.table_names()
+    if not tables:
+        return 0
+    if "schema_version" not in tables or "items" not in tables:
+        raise StoreError(f"{location} holds another program's tables, so it was left alone.")
+    version: int = connection.value("SELECT version FROM {schema_version}")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"{location} was written by a newer prefect-queue (format {version}; this one reads up to "
+            f"{len(MIGRATIONS)}). Upgrade prefect-queue to use it."
+        )
+    return version

@@ -1,0 +1,135 @@
+"""One transaction: its time, its actor, and the single way in which a change and its history are written."""
+
+import difflib
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from prefect_queue.core.access import Token
+from prefect_queue.core.content import encode
+from prefect_queue.core.errors import ItemNotFound, QueueNotFound
+from prefect_queue.core.items import Event, QueueItem
+from prefect_queue.core.lifecycle import Change, Standing, State
+from prefect_queue.core.times import Micros
+from prefect_queue.store.database import Connection, Row
+from prefect_queue.store.rows import ITEM_COLUMNS, QUEUE_COLUMNS, STANDING_COLUMNS, QueueRow, id_key, to_item
+from prefect_queue.store.schema import ID_SPAN
+
+HISTORY_COLUMNS = ("item_id", "at", "event", "actor", "attempt", "started_at", "run_id", "token", "detail")
+CHUNK = 2000
+"""How many items one transaction changes at most, so that none blocks others for long."""
+
+_ATTEMPT_ENDS = {Event.SUCCESSFUL, Event.FAILED, Event.POSTPONED, Event.ABANDONED}
+
+
+class Session:
+    def __init__(
+        self, connection: Connection, now: Micros, actor: str, token: Token | None, location: str
+    ) -> None:
+        self.connection = connection
+        self.rows, self.value, self.run = connection.rows, connection.value, connection.run
+        self.now = now
+        self.actor = actor
+        self._token = token
+        self._location = location
+
+    def queues(self, condition: str = "name IS NOT NULL", **parameters: Any) -> list[QueueRow]:
+        """Only those that the caller's token covers."""
+        rows = self.rows(f"SELECT {QUEUE_COLUMNS} FROM {{queues}} WHERE {condition}", **parameters)
+        return [QueueRow.read(row) for row in rows if self._token is None or self._token.covers(row[1])]
+
+    def queue(self, name: str, *, lock: bool = False) -> QueueRow:
+        if found := self.queues("name = :name {for_update}" if lock else "name = :name", name=name):
+            return found[0]
+        names = {queue.name.casefold(): queue.name for queue in self.queues()}
+        similar = [repr(names[match]) for match in difflib.get_close_matches(name.casefold(), names)]
+        store = self._location if self._token is None else "this service"
+        raise QueueNotFound(
+            f"There is no queue named {name!r} in {store}. "
+            + (f"Did you mean {' or '.join(similar)}? " if similar else "")
+            + f"To create it: prefect-queue create {shlex.quote(name)}"
+        )
+
+    def queue_of(self, item_id: str) -> QueueRow:
+        if found := self.queues("id = :id AND name IS NOT NULL", id=id_key(item_id) // ID_SPAN):
+            return found[0]
+        raise no_such_item(item_id)
+
+    def items(self, queue: QueueRow, condition: str, **parameters: Any) -> list[QueueItem]:
+        rows = self.rows(f"SELECT {ITEM_COLUMNS} FROM {{items}} WHERE {condition}", **parameters)
+        return [to_item(queue.name, row, self.now) for row in rows]
+
+    def item(self, queue: QueueRow, key: int) -> QueueItem:
+        return self.items(queue, "id = :id", id=key)[0]
+
+    def standings(self, condition: str, **parameters: Any) -> list[Standing]:
+        rows = self.rows(f"SELECT {STANDING_COLUMNS} FROM {{items}} WHERE {condition}", **parameters)
+        return [Standing(*row) for row in rows]
+
+    def locked(self, queue: QueueRow, item_id: str) -> Standing:
+        if found := self.standings("id = :id {for_update}", id=queue.key_of(item_id)):
+            return found[0]
+        raise no_such_item(item_id)
+
+    def write(self, changes: Iterable[Change], *, token: str | None = None) -> None:
+        """Applies changes to rows that this transaction has locked, at most one of them to each."""
+        alike: defaultdict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
+        entries: list[Row] = []
+        for change in changes:
+            item, columns = change.item, change.columns
+            if (
+                item.state == State.SUCCESSFUL and item.holder
+            ):  # Its last attempt is recorded only in the row.
+                entries.append(attempt_in_row(item))
+                columns = columns | {"holder": None}
+            entries.append(self._entry(change, token))
+            if columns:
+                alike[tuple(columns.items())].append(item.id)
+        for values, keys in alike.items():
+            assignments = ", ".join(f"{name} = :{name}" for name, _ in values)
+            self.run(f"UPDATE {{items}} SET {assignments} WHERE id IN :keys", keys=keys, **dict(values))
+        if entries:
+            self.connection.insert("history", HISTORY_COLUMNS, entries)
+
+    def _entry(self, change: Change, token: str | None) -> Row:
+        item = change.item
+        detail = {name: value for name, value in change.detail.items() if value is not None}
+        text = encode(detail).decode() if detail else None
+        if change.event not in _ATTEMPT_ENDS:
+            return (item.id, self.now, change.event.value, self.actor, None, None, None, token, text)
+        run_id = change.columns.get("run_id", item.run_id)
+        actor = item.holder or self.actor
+        return (
+            item.id,
+            self.now,
+            change.event.value,
+            actor,
+            item.attempts,
+            item.taken_at,
+            run_id,
+            item.token,
+            text,
+        )
+
+
+def attempt_in_row(item: Standing) -> Row:
+    """The history entry of an attempt that is under way, or that ended on the hot path."""
+    at, event = (
+        (item.taken_at, Event.TAKEN) if item.state == State.HELD else (item.state_at, Event.SUCCESSFUL)
+    )
+    return (
+        item.id,
+        at,
+        event.value,
+        item.holder,
+        item.attempts,
+        item.taken_at,
+        item.run_id,
+        item.token,
+        None,
+    )
+
+
+def no_such_item(item_id: str) -> ItemNotFound:
+    return ItemNotFound(f"There is no item with the id {item_id!r}.")

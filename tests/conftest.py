@@ -1,0 +1,67 @@
+import os
+
+import pytest
+
+from prefect_queue.testing import Clock, TemporaryStore
+from tests.support.postgres import PgBouncer, PostgresServer, empty, find_program
+
+pytest_plugins = ["tests.support.prefect_server"]
+
+for name in ("PREFECT_QUEUE_URL", "PREFECT_QUEUE_TOKEN"):
+    os.environ.pop(name, None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so there a skip means that something went untested."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not find_program("initdb"):
+        pytest.skip("PostgreSQL's server programs are not installed")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_server):
+    if not find_program("pgbouncer"):
+        pytest.skip("PgBouncer is not installed")
+    with PgBouncer(postgres_server) as bouncer:
+        yield bouncer
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'queue.db'}"
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return empty(postgres_server.url())
+
+
+@pytest.fixture
+def pgbouncer_url(pgbouncer, postgres_url):
+    return pgbouncer.through(postgres_url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def store(sqlite_url, clock):
+    with TemporaryStore(sqlite_url, clock) as store:
+        yield store
