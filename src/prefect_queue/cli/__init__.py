@@ -1,0 +1,95 @@
+"""The `prefect-queue` command. Each command's module loads only when it is needed."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from prefect_queue.cli import output
+from prefect_queue.cli.options import url_option
+from prefect_queue.core.errors import QueueError
+
+_SECTIONS = {
+    "Getting started": {"init": "projects", "up": "projects"},
+    "Doing the work": {
+        "create": "queues",
+        "dispatch": "spreadsheets",
+        "perform": "performing",
+        "export": "spreadsheets",
+    },
+    "Looking": {"status": "status", "items": "listing", "show": "showing", "batches": "listing"},
+    "Changing items": {
+        "retry": "deciding",
+        "cancel": "deciding",
+        "settle": "deciding",
+        "prioritize": "deciding",
+        "edit": "correcting",
+        "note": "correcting",
+    },
+    "Changing queues": {
+        "configure": "queues",
+        "pause": "queues",
+        "resume": "queues",
+        "purge": "housekeeping",
+        "delete": "housekeeping",
+        "copy": "housekeeping",
+    },
+    "Serving": {"serve": "service", "token": "service"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in _MODULES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), _load(name).get_short_help_str(99)) for name in names]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        output.tolerate_any_encoding()
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()  # A closed pipe must show here, where click keeps it quiet.
+            return result
+        except BrokenPipeError:
+            raise
+        except QueueError as error:
+            output.error(str(error))
+        except OSError as error:
+            output.error(_os_sentence(error))
+        except click.UsageError:
+            raise
+        except click.ClickException as error:
+            output.error(error.format_message())
+        except KeyboardInterrupt:
+            output.note("Interrupted.")
+            ctx.exit(130)
+        ctx.exit(1)
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return command
+
+
+def _os_sentence(error: OSError) -> str:
+    if error.strerror is None:
+        return str(error)
+    return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@url_option
+@click.version_option(package_name="prefect-queue", message="%(package)s %(version)s")
+def main() -> None:
+    """Durable work queues for Prefect: spreadsheets in, every item's fate on record."""

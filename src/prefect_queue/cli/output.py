@@ -1,0 +1,170 @@
+"""What commands print. Results go to standard output; notes, errors and progress go to standard error.
+
+Text is always literal here: never rich markup, and never a control code for the terminal.
+"""
+
+import io
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from prefect_queue.core.content import encode
+from prefect_queue.core.items import Status
+
+STATUS_STYLES: dict[str, str] = {
+    Status.IN_PROGRESS: "cyan",
+    Status.SUCCESSFUL: "green",
+    Status.FAILED: "red",
+    Status.ABANDONED: "bold yellow",
+    Status.CANCELLED: "dim",
+}
+
+# Control codes, the marks that reorder text, and halves of characters.
+_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNLIMITED_WIDTH = 10_000_000
+
+
+def tolerate_any_encoding() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Lines are wrapped only on a terminal, so that a pipe gets each row whole."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def literal(value: object, style: str = "") -> Text:
+    """Any value as text that is safe to show. What the console cannot print becomes an escape."""
+    if isinstance(value, Text):
+        return value
+    text = "" if value is None else str(value).replace("\r\n", "\n")
+    text = _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(text.encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def one_line(value: object, style: str = "", *, limit: int = 200) -> Text:
+    """`literal` for a cell that should stay short."""
+    text = "" if value is None else str(value)
+    short = " ".join(text[: limit + 1].splitlines())
+    return literal(short if len(text) <= limit else short[: limit - 3] + "...", style)
+
+
+def say(message: object = "", style: str = "") -> None:
+    """A result in words."""
+    console().print(literal(message, style))
+
+
+def note(message: object = "", style: str = "") -> None:
+    console(stderr=True).print(literal(message, style))
+
+
+def warn(message: object) -> None:
+    note(message, "bold yellow")
+
+
+def error(message: str) -> None:
+    console(stderr=True).print(Text.assemble(("Error: ", "bold red"), literal(message)), soft_wrap=True)
+
+
+def suggest(purpose: str, *words: str) -> None:
+    """Shows a command of ours to run next, unwrapped so that it can be copied."""
+    note(f"{purpose}:")
+    console(stderr=True).print(literal(f"  {command_line(*words)}", "cyan"), soft_wrap=True)
+
+
+def command_line(*words: str) -> str:
+    """A command of ours as it would be typed. The URL is left out, since it may hold a password."""
+    context = click.get_current_context(silent=True)
+    if context and context.meta.get("url"):
+        words = (*words, "--url", "URL")
+    return " ".join(["prefect-queue", *map(_quoted, words)])
+
+
+def _quoted(word: str) -> str:
+    if re.fullmatch(r"[\w@+=:,./-]+", word):
+        return word
+    return f'"{word}"' if os.name == "nt" else shlex.quote(word)
+
+
+def json_line(record: object) -> None:
+    """One line of JSON, in ASCII so that no console's encoding can damage it."""
+    line = encode(record).decode()
+    sys.stdout.write((line if line.isascii() else json.dumps(json.loads(line), separators=(",", ":"))) + "\n")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> Table:
+    """Cells are any values, or `literal(value, style)`. `right` names the columns of numbers."""
+    built = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
+    for header in headers:
+        built.add_column(literal(header), justify="right" if header in right else "left", overflow="fold")
+    for row in rows:
+        built.add_row(*map(literal, row))
+    return built
+
+
+def print_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    stderr: bool = False,
+) -> None:
+    console(stderr=stderr).print(table(headers, rows, right=right))
+
+
+def time_text(moment: datetime | None, *, seconds: bool = False) -> str:
+    """In local time."""
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M" + ":%S" * seconds) if moment else ""
+
+
+def counted(number: int, noun: str = "item") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar that shows only on a terminal. Call what it yields with `done`, and optionally `total=`, `detail=`."""
+    if not sys.stderr.isatty():
+        yield lambda done, total=None, detail="": None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+        console=Console(file=sys.stderr, markup=False, emoji=False, highlight=False),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task(one_line(description, limit=24).plain, total=total, detail="")
+        yield lambda done, total=None, detail="": bar.update(task, completed=done, total=total, detail=detail)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Returns only if the user agrees. Without a terminal nobody can, so that takes `--yes`."""
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise click.ClickException(
+            f"{question} There is no terminal to ask on, so nothing was changed. Add --yes to go ahead."
+        )
+    if not click.confirm(literal(question).plain, err=True):
+        note("Nothing was changed.")
+        raise click.exceptions.Exit(1)
