@@ -1,0 +1,1 @@
+"""The invoice job: a dispatcher fills the queue, and performers empty it."""

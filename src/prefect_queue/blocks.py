@@ -1,0 +1,30 @@
+"""The Prefect block that names a queue store."""
+
+from prefect.blocks.core import Block
+from pydantic import Field, SecretStr
+
+from prefect_queue.facade import Store, connect
+
+
+class QueueConnection(Block):
+    """Where one environment's work queues are kept. Give it, or its name, as `store=` to a task or flow.
+
+    Example:
+        ```python
+        from prefect_queue.blocks import QueueConnection
+
+        store = QueueConnection.load("BLOCK_NAME").get_store()
+        ```
+    """
+
+    _block_type_name = "Queue Connection"
+    _block_type_slug = "queue-connection"
+
+    url: SecretStr = Field(title="URL", description="sqlite:///PATH, postgresql://… or https://…")
+    token: SecretStr | None = Field(default=None, description="The token for an https:// store.")
+
+    def get_store(self) -> Store:
+        """A new connection to the store."""
+        return connect(
+            self.url.get_secret_value(), token=self.token.get_secret_value() if self.token else None
+        )

@@ -1,0 +1,158 @@
+"""The dispatcher: a spreadsheet's rows become a queue's items."""
+
+import dataclasses
+from datetime import timedelta
+from typing import Annotated, Any
+
+from prefect import flow
+from prefect.utilities.annotations import quote
+from pydantic import SkipValidation
+
+from prefect_queue.core.content import decode
+from prefect_queue.core.items import AddResult, ContentChange, NewItem
+from prefect_queue.core.times import Moment, When
+from prefect_queue.facade import Store
+from prefect_queue.spreadsheets import BadRows, DispatchSummary, Fault, ReadOptions, Transform, dispatch
+from prefect_queue.tasks import StoreParameter, add_queue_item, add_queue_items, discreet, open_store
+from prefect_queue.tasks.artifacts import MAX_ROWS, artifact_key, publish, table, text
+from prefect_queue.tasks.background import at_best_effort, run_logger
+from prefect_queue.tasks.events import ITEMS_ADDED, emit
+from prefect_queue.tasks.parameters import AS_TEXT
+
+MOST_TASK_RUNS = 200
+"""A server drops task runs that come by the thousand, so longer sheets are added in bulk."""
+
+_ROWS_PER_BULK_TASK = 50_000
+
+
+@discreet
+@flow(flow_run_name="dispatch to {queue_name}", persist_result=False)
+def dispatch_spreadsheet(
+    file: Annotated[Any, SkipValidation, AS_TEXT],
+    queue_name: str,
+    options: ReadOptions | None = None,
+    *,
+    reference: str | None = None,
+    fields: list[str] | dict[str, str] | None = None,
+    transform: Annotated[Transform | None, SkipValidation, AS_TEXT] = None,
+    update_waiting: bool = False,
+    store: StoreParameter = None,
+) -> DispatchSummary:
+    """Checks every row of a spreadsheet, then adds those that the queue does not have yet.
+
+    Args:
+        file: The path of a workbook or CSV file, or a DataFrame.
+        queue_name: The queue, which must exist.
+        options: How to read the file.
+        reference: The column that identifies a row, or a template such as "{numero}-{linea}".
+        fields: The content's fields, such as ["monto=Importe:number"]. By default, every column.
+        transform: A function from a row's content to the content to queue, or to None to leave it out.
+        update_waiting: Apply changed content to items that nobody has taken or edited.
+        store: The name of a Queue Connection block. By default, PREFECT_QUEUE_URL.
+
+    Example:
+        ```python
+        dispatch_spreadsheet("facturas.xlsx", "facturas", reference="numero")
+        ```
+    """
+    opened = open_store(store)
+    shortcuts: dict[str, Any] = {"reference": reference, "fields": fields}
+    options = dataclasses.replace(
+        options or ReadOptions(), **{k: v for k, v in shortcuts.items() if v is not None}
+    )
+
+    def add(items: list[NewItem], batch: int) -> AddResult:
+        add_all = _add_singly if len(items) <= MOST_TASK_RUNS else _add_in_bulk
+        return add_all(opened, queue_name, items, batch=batch, update_waiting=update_waiting)
+
+    try:
+        summary = dispatch(opened, file, queue_name, options, transform=transform, add=add)
+    except BadRows as refusal:
+        _publish(
+            queue_name, f"Nothing was added: {len(refusal.faults):,} faults", _fault_section(refusal.faults)
+        )
+        raise
+    _report(summary)
+    return summary
+
+
+def _add_singly(store: Store, queue_name: str, items: list[NewItem], **options: Any) -> AddResult:
+    """One task after another: `map` would add the rows in whatever order its threads ran."""
+    result = AddResult()
+    for row in items:
+        item = add_queue_item(
+            queue_name,
+            decode(row.specific_content),
+            reference=row.reference,
+            priority=row.priority,
+            defer_until=_moment(row.defer_until),
+            deadline=_moment(row.deadline),
+            source_row=row.source_row,
+            store=store,
+            **options,
+        )
+        changes = [ContentChange(item.label, list(item.changed_fields), item.updated)] if item.changed else []
+        result.include(AddResult(not item.existed, item.existed, item.changed, item.updated, changes))
+    return result
+
+
+def _moment(when: When | None) -> Moment | None:
+    return timedelta(seconds=when) if isinstance(when, int | float) else when
+
+
+def _add_in_bulk(store: Store, queue_name: str, items: list[NewItem], **options: Any) -> AddResult:
+    result = AddResult()
+    for start in range(0, len(items), _ROWS_PER_BULK_TASK):
+        part: Any = quote(items[start : start + _ROWS_PER_BULK_TASK])
+        add_part = add_queue_items.with_options(
+            task_run_name=f"items {start + 1:,} to {start + len(part.value):,}"
+        )
+        result.include(add_part(queue_name, part, store=store, **options))
+    return result
+
+
+def _report(summary: DispatchSummary) -> None:
+    logger = run_logger()
+    logger.info("%s: %s", summary.file, summary)
+    for note in summary.notes[:MAX_ROWS]:
+        logger.info("%s", note)
+    counts = {"added": summary.added, "existing": summary.existing, "changed": summary.changed}
+    if summary.added or summary.updated:
+        with at_best_effort("announce the added items"):
+            emit(ITEMS_ADDED, summary.queue_name, batch=summary.batch_id, file=summary.file, **counts)
+    numbers = [*counts.values(), summary.updated, len({fault.row for fault in summary.faults})]
+    sections = [
+        table(["Added", "Already there", "Changed", "Updated", "Bad rows"], [[f"{n:,}" for n in numbers]])
+    ]
+    if summary.changes:
+        if summary.changed > summary.updated:
+            logger.warning(
+                "%d rows differ from their items, which were kept", summary.changed - summary.updated
+            )
+        rows = [
+            (change.reference, ", ".join(change.fields), "updated" if change.updated else "kept as it was")
+            for change in summary.changes[:MAX_ROWS]
+        ]
+        sections += [
+            "### Changed rows",
+            table(["Reference", "Fields that differ", "Item"], rows, summary.changed),
+        ]
+    sections += _fault_section(summary.faults)
+    if summary.notes:
+        sections += ["### Notes", "\n".join(f"- {text(note)}" for note in summary.notes[:MAX_ROWS])]
+    _publish(summary.queue_name, f"{summary.file}: {summary}", sections)
+
+
+def _fault_section(faults: list[Fault]) -> list[str]:
+    rows = [
+        (fault.sheet or "", fault.cell, fault.column or "", fault.reference or "", fault.problem)
+        for fault in faults[:MAX_ROWS]
+    ]
+    headers = ["Sheet", "Cell", "Column", "Reference", "Problem"]
+    return ["### Bad rows", table(headers, rows, len(faults))] if faults else []
+
+
+def _publish(queue_name: str, headline: str, sections: list[str]) -> None:
+    markdown = "\n\n".join([f"## {text(queue_name)}", text(headline), *sections])
+    with at_best_effort("publish the summary"):
+        publish(markdown, key=artifact_key("dispatch", queue_name), description=headline)

@@ -1,0 +1,61 @@
+"""Prefect events about a queue, for users' automations. They carry references, never content."""
+
+from typing import Any
+
+import msgspec
+from prefect import get_client
+from prefect.context import FlowRunContext
+from prefect.events import Event
+
+from prefect_queue.core.items import Status
+from prefect_queue.facade import Store
+
+ITEMS_ADDED = "prefect-queue.items.added"
+ITEMS_FAILED = "prefect-queue.items.failed"
+ITEMS_ABANDONED = "prefect-queue.items.abandoned"
+BATCH_FINISHED = "prefect-queue.batch.finished"
+QUEUE_DRAINED = "prefect-queue.queue.drained"
+
+
+def emit(event: str, queue_name: str, **payload: Any) -> None:
+    """Sends one event and waits for the server's answer.
+
+    Prefect's `emit_event` sends in the background, and would lose what a stopped performer says last.
+    """
+    related = []
+    if (context := FlowRunContext.get()) and (run := context.flow_run):
+        related.append(
+            _resource(f"prefect.flow-run.{run.id}", run.name) | {"prefect.resource.role": "flow-run"}
+        )
+    fields = {
+        "event": event,
+        "resource": _resource(f"prefect-queue.queue.{queue_name}", queue_name),
+        "related": related,
+        "payload": msgspec.to_builtins({"queue": queue_name, **payload}),
+    }
+    with get_client(sync_client=True) as client:
+        client.request("POST", "/events", json=[Event.model_validate(fields).model_dump(mode="json")])
+
+
+def _resource(id: str, name: str) -> dict[str, str]:
+    return {"prefect.resource.id": id, "prefect.resource.name": name}
+
+
+def announce(store: Store, queue_name: str) -> None:
+    """Emits the failures, abandonments and finished batches that nobody has announced yet.
+
+    However many items failed since the last call, by any process, they make one event.
+    """
+    news = store.claim_news(queue_name)
+    if news.failed:
+        emit(ITEMS_FAILED, queue_name, count=news.failed, items=news.failed_items)
+    if news.abandoned:
+        emit(ITEMS_ABANDONED, queue_name, count=news.abandoned, items=news.abandoned_items)
+    for batch in reversed(store.list_batches(queue_name, without="announced")):
+        if batch.finished and store.mark_batch(queue_name, batch.id, "announced") and batch.added:
+            counts = {
+                status: store.count_items(queue_name, batch=batch.id, status=status) for status in Status
+            }
+            emit(
+                BATCH_FINISHED, queue_name, batch=batch.id, file=batch.file, sheet=batch.sheet, counts=counts
+            )

@@ -1,0 +1,1 @@
+"""The business steps of the invoice job."""
