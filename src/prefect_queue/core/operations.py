@@ -71,10 +71,14 @@ class Operation(Struct, Generic[Result], kw_only=True, omit_defaults=True, forbi
     def queue_names(self) -> list[str]:
         return []
 
+    @classmethod
+    def check_role(cls, token: Token) -> None:
+        if token.role not in cls.roles:
+            allowed = " or ".join(role for role in Role if role in cls.roles)
+            raise AccessDenied(f"{cls.route_name()} needs the role {allowed}; this token is a {token.role}.")
+
     def authorize(self, token: Token) -> None:
-        if token.role not in self.roles:
-            allowed = " or ".join(role for role in Role if role in self.roles)
-            raise AccessDenied(f"{self.route_name()} needs the role {allowed}; this token is a {token.role}.")
+        self.check_role(token)
         for name in self.queue_names():
             if not token.covers(name):
                 raise AccessDenied(f"This token does not cover the queue {name!r}.")

@@ -1,0 +1,74 @@
+"""`serve` and `token`: the HTTP service, and who may use it."""
+
+import logging
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import click
+
+from prefect_queue.cli import output
+from prefect_queue.cli.options import FUTURE, json_option, url_option, with_store
+from prefect_queue.core.access import Role, Token
+from prefect_queue.facade import Store
+
+DEFAULT_PORT = 4280
+_PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The port to listen on; 0 picks a free one.",
+)
+@click.option("--tls-cert", type=_PEM_FILE, help="Serve HTTPS with this PEM certificate.")
+@click.option("--tls-key", type=_PEM_FILE, help="The certificate's key, if it is in a file of its own.")
+@click.option("--allow-http", is_flag=True, help="Serve other hosts without TLS, as behind a proxy.")
+@with_store
+def serve(
+    store: Store, host: str, port: int, tls_cert: Path | None, tls_key: Path | None, allow_http: bool
+) -> None:
+    """Run the HTTP API and the web console.
+
+    Every client needs a token, also on this machine: see `prefect-queue token create`.
+    """
+    from prefect_queue.service.server import Server
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    server = Server(
+        store.backend, host, port, certificate=tls_cert, key=tls_key, allow_http=allow_http or None
+    )
+    store.list_tokens()
+    output.note(f"Serving {store.location}")
+    click.echo(f"API:     {server.url}", err=True)
+    server.run()
+
+
+@click.group()
+@url_option
+def token() -> None:
+    """Create, list and revoke tokens for the HTTP service."""
+
+
+@token.command()
+@click.argument("name")
+@click.option(
+    "--role",
+    type=click.Choice([role.value for role in Role], case_sensitive=False),
+    required=True,
+    help="Every role reads. A dispatcher also adds, a performer takes and reports, an admin does all.",
+)
+@click.option("--queue", "queues", multiple=True, help="Limit it to this queue. Repeat for several.")
+@click.option("--expires", type=FUTURE, help="When it ends: a date, or a span such as 90d.")
+@with_store
+def create(
+    store: Store, name: str, role: str, queues: tuple[str, ...], expires: datetime | timedelta | None
+) -> None:
+    """Make a token and print it, this once.
+
+    Clients give it as PREFECT_QUEUE_TOKEN. The history records NAME as who acted.
+    """
+    click.echo(store.create_token(name, role, queues=queues or None, expires=expires))

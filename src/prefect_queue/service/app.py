@@ -1,0 +1,89 @@
+"""Puts the service together: the operations, monitoring and the console."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+
+from fastapi import FastAPI, Request, Response
+from starlette.routing import Route
+
+from prefect_queue.core.content import encode
+from prefect_queue.core.errors import InvalidInput, NotAuthenticated, QueueError, StoreError, StoreUnavailable
+from prefect_queue.core.operations import OPERATIONS
+from prefect_queue.service import metrics
+from prefect_queue.service.gateway import Gateway, bearer_secret
+from prefect_queue.service.openapi import openapi_document
+from prefect_queue.service.routes import OperationRoute, json_response, refusal_response
+from prefect_queue.service.waiting import WaitingRoom
+from prefect_queue.store.backend import Backend
+from prefect_queue.store.refusals import Refusal
+from prefect_queue.store.sql_backend import SqlBackend
+
+
+def create_app(backend: Backend) -> FastAPI:
+    """The service over one database. The caller keeps the backend, and closes it afterwards."""
+    if not isinstance(backend, SqlBackend):
+        raise InvalidInput(
+            f"{backend.location} is itself a service. Serving needs a sqlite:/// or postgresql:// URL."
+        )
+    gateway = Gateway(backend)
+    waiting = WaitingRoom(gateway)
+    traffic = metrics.Traffic(waiting)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        gateway.close()
+
+    # FastAPI's own documentation pages load their scripts from other hosts.
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.state.waiting = waiting
+    # Routes are tried in order, so the busiest goes first.
+    for name in sorted(OPERATIONS, key=lambda name: name != "exchange"):
+        endpoint = OperationRoute(OPERATIONS[name], gateway, waiting, traffic)
+        app.router.routes.append(Route(f"/v1/{name}", endpoint, methods=["POST"], name=name))
+    app.router.routes.append(Route("/v1/{name:path}", _no_such_operation, methods=["POST"]))
+    app.router.routes.append(Route("/openapi.json", _openapi))
+    _add_monitoring(app, gateway, traffic)
+    try:
+        from prefect_queue.service.console import mount_console
+    except ImportError:
+        return app
+    mount_console(app, backend)
+    return app
+
+
+def _add_monitoring(app: FastAPI, gateway: Gateway, traffic: metrics.Traffic) -> None:
+    async def health(request: Request) -> Response:
+        try:
+            with suppress(NotAuthenticated):  # The one query that every request depends on.
+                await gateway.call(gateway.authenticate, "")
+        except StoreError as error:
+            return refusal_response(StoreUnavailable(str(error)))
+        return json_response(b'{"status":"ok"}')
+
+    async def scrape(request: Request) -> Response:
+        try:
+            token = await gateway.call(gateway.authenticate, bearer_secret(request.scope))
+            text = await gateway.call(metrics.render_queues, gateway, token)
+        except QueueError as error:
+            return refusal_response(error)
+        if token.queues is None:  # Traffic tells of every queue's activity.
+            text += traffic.render()
+        return Response(text, media_type=metrics.CONTENT_TYPE)
+
+    app.router.routes += [Route("/health", health), Route("/metrics", scrape)]
+
+
+async def _no_such_operation(request: Request) -> Response:
+    message = "The service has no such operation; /openapi.json lists them. Is it older than this client?"
+    return json_response(encode(Refusal(InvalidInput.__name__, message)), 404)
+
+
+def _openapi(request: Request) -> Response:
+    return json_response(_encoded_document())
+
+
+@cache
+def _encoded_document() -> bytes:
+    return encode(openapi_document())

@@ -1,0 +1,95 @@
+"""One route for each operation. They are plain ASGI, since a performer calls one for every item."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from prefect_queue.core.content import encode
+from prefect_queue.core.errors import QueueError, StoreError
+from prefect_queue.core.limits import MAX_REQUEST_BYTES
+from prefect_queue.core.operations import AwaitItem, Operation
+from prefect_queue.service.gateway import Gateway, bearer_secret, header, logger
+from prefect_queue.service.metrics import Traffic
+from prefect_queue.service.waiting import WaitingRoom
+from prefect_queue.store.refusals import RequestTooLarge, pack
+
+_SMALL_BODY = 64 * 1024
+_ADVICE = {401: {"www-authenticate": "Bearer"}, 413: {"connection": "close"}, 503: {"retry-after": "1"}}
+
+
+def json_response(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, _ADVICE.get(status), "application/json")
+
+
+def refusal_response(error: QueueError) -> Response:
+    status, refusal = pack(error)
+    return json_response(encode(refusal), status)
+
+
+class OperationRoute:
+    def __init__(
+        self, kind: type[Operation[Any]], gateway: Gateway, waiting: WaitingRoom, traffic: Traffic
+    ) -> None:
+        self._kind = kind
+        self._name = kind.route_name()
+        self._gateway = gateway
+        self._waiting = waiting
+        self._traffic = traffic
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        try:
+            response = json_response(await self._handle(scope, receive))
+        except ClientDisconnect:
+            return
+        except QueueError as error:
+            response = refusal_response(error)
+        except Exception:
+            logger.exception("%s failed.", self._name)
+            response = refusal_response(StoreError(f"The service failed at {self._name}. Its log says why."))
+        self._traffic.record(self._name, response.status_code, time.perf_counter() - started)
+        await response(scope, receive, send)
+
+    async def _handle(self, scope: Scope, receive: Receive) -> bytes:
+        secret = bearer_secret(scope)
+        await self._admit(secret, header(scope, b"content-length"))
+        reply = await self._gateway.call(self._answer, secret, await _read_body(receive))
+        if isinstance(reply, AwaitItem):
+            return encode(await self._waiting.wait(reply.queue, reply.seconds, receive))
+        return reply
+
+    async def _admit(self, secret: str, length: bytes) -> None:
+        """Refuses what it can before any of the body is read."""
+        size = int(length) if length.isdigit() else None
+        token = self._gateway.last_seen(secret)
+        if token and token.role in self._kind.roles and size is not None and size <= _SMALL_BODY:
+            return  # Saves a trip to a thread. `_answer` checks the token afresh in any case.
+        self._kind.check_role(await self._gateway.call(self._gateway.authenticate, secret))
+        if size is not None and size > MAX_REQUEST_BYTES:
+            raise RequestTooLarge
+
+    def _answer(self, secret: str, body: bytes) -> bytes | AwaitItem:
+        """In a thread. Returns the reply, or a wait that has yet to be sat out."""
+        token = self._gateway.authenticate(secret)
+        operation = self._kind.parse(body or b"{}")
+        if isinstance(operation, AwaitItem) and operation.seconds:
+            return b"true" if self._gateway.answer(replace(operation, seconds=0), token) else operation
+        return encode(self._gateway.answer(operation, token))
+
+
+async def _read_body(receive: Receive) -> bytes:
+    parts, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        size += len(parts[-1])
+        if size > MAX_REQUEST_BYTES:  # A chunked body announces no length.
+            raise RequestTooLarge
+        if not message.get("more_body"):
+            return b"".join(parts)

@@ -1,0 +1,93 @@
+"""Runs the service under uvicorn."""
+
+import os
+import socket
+import ssl
+from pathlib import Path
+
+import uvicorn
+
+from prefect_queue.core.errors import InvalidInput
+from prefect_queue.service.app import create_app
+from prefect_queue.store.addresses import http_is_allowed, is_loopback
+from prefect_queue.store.backend import Backend
+
+_KEEP_ALIVE_SECONDS = 75  # Longer than clients and most proxies keep theirs, so that they close first.
+_SHUTDOWN_SECONDS = 10
+
+
+class Server(uvicorn.Server):
+    """Listens from the moment it is made, so `url` is known and an early request simply waits.
+
+    `run()` serves until a signal, or until another thread sets `should_exit`.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        *,
+        certificate: Path | None = None,
+        key: Path | None = None,
+        allow_http: bool | None = None,
+    ) -> None:
+        if certificate:
+            _check_certificate(certificate, key)
+        elif key:
+            raise InvalidInput("A TLS key needs its certificate: add --tls-cert.")
+        elif not (is_loopback(host) or http_is_allowed(allow_http)):
+            raise InvalidInput(
+                f"On {host!r}, tokens would cross the network in clear. Give --tls-cert and --tls-key, "
+                "or --allow-http if a proxy in front provides TLS."
+            )
+        self.app = create_app(backend)
+        config = uvicorn.Config(
+            self.app,
+            ws="none",
+            log_config=None,
+            access_log=False,  # It would record sign-in links.
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        super().__init__(config)
+        self._listener = _listen(host, port)
+        self.port: int = self._listener.getsockname()[1]
+        name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        self.url = f"{'https' if certificate else 'http'}://{name}:{self.port}"
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        with self._listener:
+            super().run(sockets or [self._listener])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.app.state.waiting.close()  # uvicorn tells an app only once its requests have ended.
+        await super().shutdown(sockets)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        number = getattr(error, "errno", None) or 0
+        reason = os.strerror(number) if number > 0 else "The host is unknown"
+        raise InvalidInput(
+            f"The service cannot listen on {host}:{port}. {reason}. Choose another --port or --host."
+        ) from None
+    # asyncio turns Nagle's algorithm off only on sockets that name their protocol. Left on, it
+    # delays each reply by 40 ms.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())
+
+
+def _check_certificate(certificate: Path, key: Path | None) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise InvalidInput(
+            f"TLS cannot use {certificate} with the key in {key or certificate}. "
+            "Both must be readable PEM files that belong together, and the key must have no password."
+        ) from None
