@@ -76,7 +76,7 @@ def add_plain_item(connection: Connection, call: tuple[QueueRow, AddItem, str]) 
 
 def is_plain(queue: QueueRow, operation: AddItem) -> bool:
     item = operation.item
-    return operation.batch is item.defer_until is item.deadline is queue.settings.schema is None
+    return (operation.batch, item.defer_until, item.deadline, queue.settings.schema) == (None, None, None, None)
 
 
 def add_item(session: Session, operation: AddItem) -> QueueItem:
@@ -98,6 +98,9 @@ def add_item(session: Session, operation: AddItem) -> QueueItem:
         if item.reference is None:
             raise InvalidInput("This request_id was already used for a different request.")
     added = _add_for(session, queue, operation, [item])
+    if item.reference is None:  # A repeat may take the hot path, which knows only this mark.
+        statement = "UPDATE {items} SET request_id = :request_id WHERE id = :id"
+        session.run(statement, request_id=operation.request_id, id=added.keys[None])
     return describe(session.item(queue, added.keys[item.reference]), added.result)
 
 
