@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from prefect_queue.cli import output
-from prefect_queue.cli.options import FUTURE, json_option, url_option, with_store
+from prefect_queue.cli.options import FUTURE, json_option, url_option, with_store, with_store_to_read
 from prefect_queue.core.access import Role, Token
 from prefect_queue.facade import Store
 
@@ -71,4 +71,50 @@ def create(
 
     Clients give it as PREFECT_QUEUE_TOKEN. The history records NAME as who acted.
     """
+    if expires is not None and _is_past(expires):
+        raise click.BadParameter("that time has passed.", param_hint="--expires")
+    missing = set(queues) - {queue.name for queue in store.list_queues()} if queues else ()
     click.echo(store.create_token(name, role, queues=queues or None, expires=expires))
+    for queue in sorted(missing):
+        output.warn(f"There is no queue named {queue!r} yet.")
+
+
+@token.command("list")
+@click.option("--all", "with_ended", is_flag=True, help="Include expired and revoked tokens.")
+@json_option
+@with_store_to_read
+def list_tokens(store: Store, with_ended: bool, as_json: bool) -> None:
+    """List tokens. Their secrets cannot be read again."""
+    tokens = [each for each in store.list_tokens() if with_ended or _state(each) == "in use"]
+    if as_json:
+        for each in tokens:
+            output.json_line(each)
+    elif tokens:
+        output.print_table(["Name", "Role", "Queues", "Created", "Expires", "State"], map(_row, tokens))
+    else:
+        output.note("No token is in use.")
+        output.suggest("To make one", "token", "create", "NAME", "--role", "performer")
+
+
+@token.command()
+@click.argument("name")
+@with_store
+def revoke(store: Store, name: str) -> None:
+    """End a token at once, on every instance of the service."""
+    output.say(f"Revoked {store.revoke_token(name).name}.")
+
+
+def _row(token: Token) -> list[str]:
+    queues = "(all)" if token.queues is None else ", ".join(token.queues)
+    created, expires = output.time_text(token.created_at), output.time_text(token.expires_at)
+    return [token.name, token.role, queues, created, expires or "never", _state(token)]
+
+
+def _state(token: Token) -> str:
+    if token.revoked_at and token.revoked_at != token.expires_at:
+        return "revoked"
+    return "expired" if token.expires_at and _is_past(token.expires_at) else "in use"
+
+
+def _is_past(moment: datetime | timedelta) -> bool:
+    return moment <= timedelta(0) if isinstance(moment, timedelta) else moment <= datetime.now(UTC)
