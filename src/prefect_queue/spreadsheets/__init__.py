@@ -1,0 +1,27 @@
+"""Rows in, results out: reads spreadsheets into queue items and writes their outcomes back.
+
+Reading is four stages: `formats` turns a file into a grid of cells, `table` finds the rows that are
+data, `values` settles what each column means, and `reading` makes items and faults of them.
+"""
+
+from prefect_queue.spreadsheets.dispatching import DispatchSummary, dispatch
+from prefect_queue.spreadsheets.exporting import export_items
+from prefect_queue.spreadsheets.faults import BadRows, Fault, SpreadsheetError
+from prefect_queue.spreadsheets.formats import SUFFIXES, Source
+from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.reading import Reading, Transform, read_items
+
+__all__ = [
+    "SUFFIXES",
+    "BadRows",
+    "DispatchSummary",
+    "Fault",
+    "ReadOptions",
+    "Reading",
+    "Source",
+    "SpreadsheetError",
+    "Transform",
+    "dispatch",
+    "export_items",
+    "read_items",
+]

@@ -1,0 +1,124 @@
+"""Writes items and their outcomes to a file."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Unpack
+
+from prefect_queue.core.items import Batch, QueueItem
+from prefect_queue.core.limits import MAX_PAGE
+from prefect_queue.core.selection import Filters
+from prefect_queue.facade import Store
+from prefect_queue.spreadsheets.exporting.records import spooled
+from prefect_queue.spreadsheets.exporting.text_files import write_csv, write_jsonl
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.options import ReadOptions
+
+
+def export_items(
+    store: Store,
+    queue_name: str,
+    path: str | os.PathLike[str],
+    *,
+    source: str | os.PathLike[str] | None = None,
+    options: ReadOptions | None = None,
+    on_progress: Callable[[int], None] | None = None,
+    **selection: Unpack[Filters],
+) -> int:
+    """Write the selected items as .xlsx, .csv or .jsonl, by the path's extension. Returns their number.
+
+    With `source`, write a copy of that file with each row's outcome beside it. It is read with `options`,
+    or else as it was when it was last dispatched.
+
+    Example:
+        export_items(connect(), "facturas", "failed.xlsx", status="failed")
+    """
+    target = Path(path).expanduser()
+    suffix = target.suffix.lower()
+    allowed = (".xlsx", ".xlsm", ".csv") if source else (".xlsx", ".csv", ".jsonl")
+    if suffix not in allowed:
+        raise SpreadsheetError(
+            f"The name {target.name!r} must end in {allowed[0]}, {allowed[1]} or {allowed[2]}."
+        )
+    batches = store.list_batches(queue_name, limit=MAX_PAGE)
+    _refuse_to_replace_a_source(target, source, batches)
+    count = 0
+
+    def items() -> Iterator[QueueItem]:
+        nonlocal count
+        for count, item in enumerate(store.iter_items(queue_name, **selection), 1):
+            if on_progress and count % 1000 == 0:
+                on_progress(count)
+            yield item
+
+    with _replacing(target) as draft:
+        if source:
+            from prefect_queue.spreadsheets.exporting.annotated import write_annotated
+
+            original = Path(source).expanduser()
+            selective = any(selection.values())
+            return write_annotated(
+                draft, original, options or _as_dispatched(original, batches), items(), selective
+            )
+        if suffix == ".jsonl":
+            write_jsonl(draft, items())
+        else:
+            with spooled(items()) as records:
+                if suffix == ".csv":
+                    write_csv(draft, records.header, records.rows())
+                else:
+                    from prefect_queue.spreadsheets.exporting.report import write_report
+
+                    write_report(draft, queue_name, records, _decimal_fields(batches))
+    return count
+
+
+def _refuse_to_replace_a_source(
+    target: Path, source: str | os.PathLike[str] | None, batches: list[Batch]
+) -> None:
+    if not target.exists():
+        return
+    same = (
+        source is not None
+        and Path(source).expanduser().exists()
+        and target.samefile(Path(source).expanduser())
+    )
+    if same or any(batch.file == target.name for batch in batches):
+        raise SpreadsheetError(f"{target.name} is a file that the items come from. Export to another name.")
+
+
+def _as_dispatched(source: Path, batches: list[Batch]) -> ReadOptions:
+    dispatched = [batch for batch in batches if batch.file]
+    batch = next((b for b in dispatched if b.file == source.name), dispatched[0] if dispatched else None)
+    if batch is None:
+        raise SpreadsheetError(
+            "No file was dispatched to this queue, so name the rows' column with --reference.", "reference"
+        )
+    sheet = {"sheet": batch.sheet} if batch.sheet and batch.file == source.name else {}
+    return ReadOptions.from_json({**batch.options, **sheet})
+
+
+def _decimal_fields(batches: list[Batch]) -> set[str]:
+    """The fields that hold exact numbers as text."""
+    specs = (ReadOptions(fields=batch.options.get("fields", [])).parsed_fields() for batch in batches)
+    return {field.name for fields in specs for field in fields if field.type == "decimal"}
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """A draft that takes the target's place when it is complete, so that a failure leaves no half file."""
+    draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix.lower()}")
+    try:
+        draft.touch()
+        if target.is_file():
+            draft.chmod(target.stat().st_mode)
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        hint = " If it is open in Excel, close it." if isinstance(error, PermissionError) else ""
+        raise SpreadsheetError(f"{target} cannot be written: {error.strerror}.{hint}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -1,0 +1,200 @@
+"""A copy of the user's own file with each row's outcome beside it, matched by reference."""
+
+import warnings
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile, is_zipfile
+
+from openpyxl import Workbook, load_workbook
+from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.worksheet.table import TableColumn
+
+from prefect_queue.core.items import QueueItem
+from prefect_queue.spreadsheets.exporting.records import OUTCOME, Fields, outcome_of, output_of
+from prefect_queue.spreadsheets.exporting.report import write_sheets
+from prefect_queue.spreadsheets.exporting.styling import as_heading, as_status, put, width_for, workbook_value
+from prefect_queue.spreadsheets.exporting.text_files import write_csv
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.formats import open_book
+from prefect_queue.spreadsheets.formats.xlsx_scan import XlsxPackage
+from prefect_queue.spreadsheets.grid import Broken, Cell
+from prefect_queue.spreadsheets.mapping import map_columns
+from prefect_queue.spreadsheets.names import column_letters, fold
+from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.references import without_run
+from prefect_queue.spreadsheets.table import Column, Table, find_table
+from prefect_queue.spreadsheets.values.cells import as_found
+from prefect_queue.spreadsheets.values.columns import ColumnReader
+
+MAX_COPIED_CELLS = 5_000_000
+"""openpyxl holds a whole workbook in memory, at several hundred bytes a cell."""
+_LAST_COLUMN = 16_384
+
+
+def write_annotated(
+    path: Path, source: Path, options: ReadOptions, items: Iterable[QueueItem], selective: bool
+) -> int:
+    """Returns the number of items that matched a row. Other rows say "not queued", unless `selective`."""
+    # Whatever is hidden now, it may have been queued. With a reference, only its columns are needed.
+    options = replace(options, hidden="include", again=False, priority=None, deadline=None, defer_until=None)
+    if options.reference:
+        options = replace(options, fields={"key": f"{options.reference_columns()[0]}:text"})
+    with open_book(source, options) as book:
+        table = find_table(book, options)
+    references = map_columns(table, options).references
+    wanted = set(references)
+    found = {
+        reference: (outcome_of(item), output_of(item))
+        for item in items
+        if (reference := without_run(item.reference or "")) in wanted
+    }
+    outputs = Fields("other output")
+    for _, output in found.values():
+        outputs.include(output)
+    taken = {fold(column.name) for column in table.columns}
+    header = [
+        f"queue {name}" if name in taken else name for name in (*OUTCOME, *(outputs.names() or ["output"]))
+    ]
+    results = []
+    for key in references:
+        outcome, output = found.get(str(key), ((None if selective else "not queued", None, None), {}))
+        results.append([*outcome, *(outputs.cells(output) or [None])])
+
+    keeps_formatting = path.suffix != ".csv" and _is_copyable(source)
+    if path.suffix == ".xlsm" and not (keeps_formatting and source.suffix.lower() == ".xlsm"):
+        raise SpreadsheetError(f"{source.name} is not an .xlsm workbook, so name the copy .xlsx.")
+    if keeps_formatting:
+        _write_copy(path, source, table, header, results)
+    else:
+        _write_plain(path, table, options, header, results)
+    return len(found)
+
+
+def _is_copyable(source: Path) -> bool:
+    if not is_zipfile(source):
+        return False
+    with ZipFile(source) as archive:
+        package = XlsxPackage.open(archive)
+        if package is None:
+            return False
+        cells = 0
+        for layout in map(package.scan, package.sheet_names):
+            cells += layout.cells + sum(
+                (a.bottom - a.top + 1) * (a.right - a.left + 1) for a in layout.merged
+            )
+            if cells > MAX_COPIED_CELLS:
+                raise SpreadsheetError(
+                    f"{source.name} is past the limit of {MAX_COPIED_CELLS:,} cells for a copy with its "
+                    "formatting. Export to .csv, or without --source."
+                )
+    return True
+
+
+def _write_plain(
+    path: Path, table: Table, options: ReadOptions, header: list[str], results: list[list[Any]]
+) -> None:
+    names = [*(column.name for column in table.columns), *header]
+    reader = ColumnReader(table, options)
+    keys = [table.column(name) for name in options.reference_columns()]
+    as_written = [path.suffix == ".csv" or any(column is key for key in keys) for column in table.columns]
+    columns = [_values(reader, *pair) for pair in zip(table.columns, as_written, strict=True)]
+    rows = ([*cells, *result] for *cells, result in zip(*columns, results, strict=True))
+    if path.suffix == ".csv":
+        write_csv(path, names, rows)
+    else:
+        book = Workbook(write_only=True)
+        write_sheets(book, "Results", names, rows, status=len(columns))
+        book.save(path)
+
+
+def _values(reader: ColumnReader, column: Column, as_written: bool) -> list[Cell]:
+    try:
+        values = None if as_written else reader.read(column, None)
+    except SpreadsheetError:  # An ambiguous column is copied as it is written.
+        values = None
+    return [
+        value.text if isinstance(value, Broken) else value for value in values or map(as_found, column.cells)
+    ]
+
+
+def _write_copy(path: Path, source: Path, table: Table, header: list[str], results: list[list[Any]]) -> None:
+    with source.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They list the Excel features that openpyxl leaves out.
+        try:
+            book = load_workbook(file, data_only=True, rich_text=True, keep_vba=path.suffix == ".xlsm")
+        except (TypeError, ValueError, KeyError, SyntaxError):
+            raise SpreadsheetError(
+                f"{source.name} cannot be copied with its formatting; export to .csv."
+            ) from None
+    book.template = False
+    sheet: Any = book[table.name]
+    last = table.columns[-1].number
+    rows = [row for row in (table.header_row, *table.rows) if row]
+    first = _free_column(sheet, last + 1, len(header), rows)
+    for place, name in enumerate(header):
+        dimension = sheet.column_dimensions[column_letters(first + place)]
+        dimension.width, dimension.hidden = (
+            width_for(name, [result[place] for result in results[:200]]),
+            False,
+        )
+        if table.header_row:
+            cell = put(sheet.cell(table.header_row, first + place), workbook_value(name, dates=False))
+            neighbour = sheet.cell(table.header_row, last)
+            if neighbour.has_style:
+                for look in ("font", "fill", "border", "alignment"):
+                    setattr(cell, look, copy(getattr(neighbour, look)))
+            else:
+                as_heading(cell)
+    for row, result in zip(table.rows, results, strict=True):
+        for place, value in enumerate(result):
+            if value is not None:
+                cell = sheet.cell(row, first + place)
+                cell.number_format = "General"
+                put(cell, workbook_value(value))
+        as_status(sheet.cell(row, first))
+    _widen_filters(sheet, table.header_row, first, header)
+    book.active = book.index(sheet)
+    for other in book.worksheets:
+        other.sheet_view.tabSelected = other is sheet
+    book.save(path)
+
+
+def _free_column(sheet: Any, first: int, width: int, rows: list[int]) -> int:
+    """The first column from which the results cover nothing."""
+    merged = [
+        area
+        for area in sheet.merged_cells.ranges
+        if area.max_row >= min(rows, default=0) and area.min_row <= max(rows, default=0)
+    ]
+    column, used = first, sheet.max_column
+    while column < first + width and column <= used:
+        covered = any(area.min_col <= column <= area.max_col for area in merged)
+        if covered or any(sheet.cell(row, column).value is not None for row in rows):
+            first = column + 1
+        column += 1
+    if first + width - 1 > _LAST_COLUMN:
+        raise SpreadsheetError(f"{sheet.title} has no free columns on its right; export without --source.")
+    return first
+
+
+def _widen_filters(sheet: Any, header_row: int | None, first: int, header: list[str]) -> None:
+    """Sorting by a filter that stopped short of the results would part them from their rows."""
+
+    def widened(reference: str | None, *, touching: bool) -> str | None:
+        area = CellRange(reference) if reference and reference[-1].isdigit() else None
+        if area is None or area.min_row != header_row or (touching and area.max_col != first - 1):
+            return reference
+        area.max_col = max(area.max_col, first + len(header) - 1)
+        return area.coord
+
+    sheet.auto_filter.ref = widened(sheet.auto_filter.ref, touching=False)
+    for table in sheet.tables.values():
+        if (reference := widened(table.ref, touching=True)) != table.ref:
+            table.ref = reference
+            if table.autoFilter:
+                table.autoFilter.ref = widened(table.autoFilter.ref, touching=True)
+            free_id = max(column.id for column in table.tableColumns) + 1
+            table.tableColumns += [TableColumn(id=free_id + n, name=name) for n, name in enumerate(header)]

@@ -1,0 +1,81 @@
+"""What can be wrong with a file or a row. Messages reach Prefect's logs, so they hold no cell values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from prefect_queue.core.errors import InvalidInput
+
+_FAULTS_LISTED = 20
+
+
+class SpreadsheetError(InvalidInput):
+    """The file cannot be read as asked. `option` is the field of `ReadOptions` that settles it, if any."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why a row cannot become an item. Only `value` may hold what a cell says."""
+
+    sheet: str
+    cell: str
+    row: int
+    column: str | None
+    reference: str | None
+    problem: str
+    value: str | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        place = [f"{self.sheet}!{self.cell}", self.column, self.reference]
+        return f"{', '.join(filter(None, place))}: {self.problem}"
+
+    def with_value(self) -> str:
+        """The fault for someone who may see the file's content."""
+        return str(self) if self.value is None else f"{self} ({self.value[:200]!r})"
+
+
+class BadRows(SpreadsheetError):
+    """Some rows are bad, so nothing was added."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        self.faults = list(faults)
+        self.headline = (
+            f"Nothing was added, because of {counted(rows_at_fault(faults), 'bad row')}. "
+            "Correct the file, or add the other rows with --skip-bad-rows."
+        )
+        lines = [self.headline, *map(str, faults[:_FAULTS_LISTED])]
+        if len(faults) > _FAULTS_LISTED:
+            lines.append(f"... and {len(faults) - _FAULTS_LISTED:,} more.")
+        super().__init__("\n".join(lines), "skip_bad_rows")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadRows, (self.faults,)
+
+
+def rows_at_fault(faults: Sequence[Fault]) -> int:
+    return len({fault.row for fault in faults})
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(entries: Sequence[object], most: int = 10) -> str:
+    shown = ", ".join(str(entry)[:60] for entry in entries[:most])
+    return shown if len(entries) <= most else f"{shown} and {len(entries) - most:,} more"
+
+
+def row_list(numbers: Sequence[int]) -> str:
+    """Sorted row numbers for a sentence: "row 7", "rows 1-4, 9"."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    spans = [first if first == last else f"{first}-{last}" for first, last in runs]
+    return f"{'row' if len(numbers) == 1 else 'rows'} {listed(spans)}"

@@ -1,0 +1,50 @@
+"""Finds the merged cells, errors and hidden rows of an OpenDocument sheet, which calamine does not report."""
+
+from zipfile import ZipFile
+
+from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
+from prefect_queue.spreadsheets.grid import Broken, check_size
+from prefect_queue.spreadsheets.names import Area
+
+_ERROR = Broken("is an error cell")
+
+
+def scan_ods(archive: ZipFile, name: str) -> Layout:
+    layout = Layout()
+    inside = hidden = False
+    rows = range(1, 1)
+    column = 1
+
+    def visit(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal inside, hidden, rows, column
+        if tag == "table":
+            inside = attributes.get("name") == name
+        elif inside and tag == "table-row":
+            rows = range(rows.stop, rows.stop + int(attributes.get("number-rows-repeated", 1)))
+            hidden = attributes.get("visibility", "visible") != "visible"
+            column = 1
+        elif inside and tag in ("table-cell", "covered-table-cell", "table-column"):
+            columns = range(column, column + int(attributes.get("number-columns-repeated", 1)))
+            column = columns.stop
+            if attributes.get("visibility", "visible") != "visible":
+                layout.hidden_columns.append(columns)
+            if "value-type" in attributes or "formula" in attributes:
+                _note_cell(layout, attributes, rows, columns, name)
+                if hidden:
+                    layout.hidden_rows.update(rows)
+
+    with archive.open("content.xml") as file:
+        walk_xml(file, visit)
+    return layout
+
+
+def _note_cell(layout: Layout, attributes: dict[str, str], rows: range, columns: range, name: str) -> None:
+    layout.cells += len(rows) * len(columns)
+    check_size(name, layout.cells)
+    if attributes.get("value-type") == "error":
+        layout.broken.update({(row, column): _ERROR for row in rows for column in columns})
+    height, width = (int(attributes.get(f"number-{axis}-spanned", 1)) for axis in ("rows", "columns"))
+    if height > 1 or width > 1:
+        layout.merged.append(
+            Area(rows.start, columns.start, rows.start + height - 1, columns.start + width - 1)
+        )

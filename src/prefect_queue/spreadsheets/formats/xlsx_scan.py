@@ -1,0 +1,196 @@
+"""One streaming pass over an .xlsx sheet for its size, hidden rows, merges, formulas and number formats.
+
+An XML parser would call Python for every cell and take longer than all the rest of a dispatch, so this
+searches the bytes for the few things that matter.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from zipfile import ZipFile
+
+from prefect_queue.core.limits import MAX_SHEET_CELLS, MIB
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
+from prefect_queue.spreadsheets.grid import NO_RESULT, check_size
+from prefect_queue.spreadsheets.names import Area, column_letters, column_number
+
+_LONGEST_ROW = 32 * MIB
+_LARGEST_INDEX = 64 * MIB
+_TRUE = ("1", "true")
+
+_PREFIX = re.compile(rb"(</?)[\w.-]+:")
+_ODD_CELL = re.compile(rb'<c(?! r=")[\s>]')
+_ROW_OR_CELL = re.compile(rb"<(row|c)(\s[^<>]*?|)(/?)>")
+_ATTRIBUTE = re.compile(rb"""\s(\w+)\s*=\s*["']([^"']*)["']""")
+_FILLED_COLUMN = re.compile(rb'<c r="([A-Z]+)[^/>]*>')
+_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"([^>]*)>')
+_HIDDEN_ROW = re.compile(rb"""<row(\s[^<>]*?hidden=["'](?:1|true)[^<>]*)(?<!/)>""")
+_COLUMN = re.compile(rb"<col(\s[^<>]*)>")
+_MERGE = re.compile(rb"""<mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_FORMULA = rb"<f(?:\s[^<>]*)?(?:/>|>[^<]*+</f>)\s*+"
+_NO_RESULT = re.compile(_FORMULA + rb"(?:</c>|<v\s*/>|<v></v>)")
+# Libraries that cannot calculate store 0 and ask Excel to work it out on opening.
+_NO_RESULT_OR_ZERO = re.compile(_FORMULA + rb"(?:</c>|<v\s*/>|<v>0?</v>)")
+_FORMAT_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$-[^\]]*\]|_.|([-/ ()]|(?<=000)\.(?=000[.\\-]))|(.)')
+
+
+class XlsxPackage:
+    def __init__(self, archive: ZipFile, workbook: str) -> None:
+        self._archive = archive
+        folder, name = posixpath.split(workbook)
+        links = self._links(posixpath.join(folder, "_rels", f"{name}.rels"), folder)
+        elements = self._elements(workbook, "sheet", "calcPr")
+        self._parts = {a["name"]: links[a["id"]][1] for tag, a in elements if tag == "sheet" and a.get("id")}
+        uncalculated = any(a.get("fullCalcOnLoad") in _TRUE for _, a in elements)
+        self._no_result = _NO_RESULT_OR_ZERO if uncalculated else _NO_RESULT
+        styles = [part for kind, part in links.values() if kind == "styles" and _member(archive, part)]
+        self._padding = self._padding_styles(styles[0]) if styles else {}
+
+    @classmethod
+    def open(cls, archive: ZipFile) -> "XlsxPackage | None":
+        """None for the binary format, which has nothing to scan."""
+        found = [name for name in archive.namelist() if re.search(r"(^|[/\\])workbook\d*\.xml$", name, re.I)]
+        return cls(archive, found[0].replace("\\", "/")) if found else None
+
+    @property
+    def sheet_names(self) -> list[str]:
+        return list(self._parts)
+
+    def scan(self, name: str) -> Layout:
+        layout = Layout()
+        letters: set[bytes] = set()
+        last_row = 0
+        for chunk in _addressed(self._chunks(name)):
+            if filled := _FILLED_COLUMN.findall(chunk):
+                layout.cells += len(filled)
+                letters.update(filled)
+                last_row = max(last_row, _last_filled_row(chunk))
+            check_size(name, layout.cells)
+            self._scan_cells(chunk, layout)
+            _scan_shape(chunk, layout)
+        rectangle = last_row * max((column_number(column[:7].decode()) for column in letters), default=0)
+        layout.is_sparse = rectangle > min(MAX_SHEET_CELLS, 2_000_000 + 10 * layout.cells)
+        return layout
+
+    def _scan_cells(self, chunk: bytes, layout: Layout) -> None:
+        for formula in self._no_result.finditer(chunk):
+            cell = _CELL.match(chunk, max(chunk.rfind(b"<c ", 0, formula.start()), 0))
+            if cell and not (b't="str"' in cell[3] and b"<v" in formula[0]):  # That result is empty text.
+                layout.broken[int(cell[2]), column_number(cell[1].decode())] = NO_RESULT
+        if self._padding:
+            styled = rb'<c r="([A-Z]{1,3})(\d+)"[^>]*? s="(%b)"[^/>]*>' % b"|".join(self._padding)
+            for column, row, style in re.findall(styled, chunk):
+                key = (column_number(column.decode()), self._padding[style])
+                layout.padded.setdefault(key, []).append(int(row))
+
+    def _chunks(self, name: str) -> Iterator[bytes]:
+        """The sheet's XML without prefixes, in pieces that end between rows."""
+        with self._archive.open(_member(self._archive, self._parts[name])) as file:
+            rest = b""
+            prefixed = None
+            while piece := file.read(MIB):
+                rest += piece
+                if prefixed is None:
+                    prefixed = b":worksheet" in rest
+                end = rest.rfind(b"row>") + 4 if b"row>" in rest else rest.rfind(b"/><mergeCell") + 1
+                if end > 1:
+                    chunk, rest = rest[:end], rest[end:]
+                    yield _PREFIX.sub(rb"\1", chunk) if prefixed else chunk
+                elif len(rest) > _LONGEST_ROW:
+                    raise SpreadsheetError(f"A row of {name} is past the limit of {_LONGEST_ROW // MIB} MiB.")
+            yield _PREFIX.sub(rb"\1", rest) if prefixed else rest
+
+    def _elements(self, part: str, *tags: str) -> list[tuple[str, dict[str, str]]]:
+        member = _member(self._archive, part)
+        if self._archive.getinfo(member).file_size > _LARGEST_INDEX:
+            raise SpreadsheetError(f"The workbook's {part} is past the limit of {_LARGEST_INDEX // MIB} MiB.")
+        found: list[tuple[str, dict[str, str]]] = []
+
+        def visit(tag: str, attributes: dict[str, str]) -> None:
+            if tag in tags and len(found) < 500_000:  # Excel allows 64,000 styles.
+                found.append((tag, attributes))
+
+        with self._archive.open(member) as file:
+            walk_xml(file, visit)
+        return found
+
+    def _links(self, part: str, folder: str) -> dict[str, tuple[str, str]]:
+        """Each relationship's kind and the part that it points to."""
+        return {
+            a["Id"]: (a["Type"].rpartition("/")[2], posixpath.normpath(posixpath.join(folder, a["Target"])))
+            for _, a in self._elements(part, "Relationship")
+        }
+
+    def _padding_styles(self, part: str) -> dict[bytes, tuple[str, ...]]:
+        codes: dict[str, str] = {}
+        styles: list[str] = []
+        for tag, attributes in self._elements(part, "numFmt", "cellXfs", "xf"):
+            if tag == "numFmt":
+                codes.setdefault(attributes.get("numFmtId", ""), attributes.get("formatCode", ""))
+            elif tag == "cellXfs":  # The earlier ones belong to named styles.
+                styles.clear()
+            else:
+                styles.append(attributes.get("numFmtId", "0"))
+        padding = {number: padding_literals(code) for number, code in codes.items()}
+        return {b"%d" % index: found for index, number in enumerate(styles) if (found := padding.get(number))}
+
+
+def padding_literals(code: str) -> tuple[str, ...] | None:
+    """The text around each digit of a format such as 00000 or "F-"0000; None for any other format."""
+    literals = [""]
+    for quoted, escaped, plain, symbol in _FORMAT_TOKEN.findall(code[:255]):
+        if symbol == ";":
+            break
+        if symbol == "0":
+            literals.append("")
+        elif symbol and not (symbol == "#" and len(literals) == 1):
+            return None
+        else:
+            literals[-1] += quoted + escaped + plain
+    return tuple(literals) if len(literals) > 2 else None
+
+
+def _member(archive: ZipFile, part: str) -> str:
+    """Part names ignore case, and some writers use backslashes. Empty if there is no such part."""
+    wanted = part.lstrip("/").lower()
+    return next((name for name in archive.namelist() if name.replace("\\", "/").lower() == wanted), "")
+
+
+def _addressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Gives each cell its address as its first attribute, as Excel does. The format lets writers omit it."""
+    row = column = 0
+
+    def address(tag: re.Match[bytes]) -> bytes:
+        nonlocal row, column
+        attributes = dict(_ATTRIBUTE.findall(tag[2]))
+        if tag[1] == b"row":
+            row, column = int(attributes.pop(b"r", row + 1)), 0
+            place = b"%d" % row
+        else:
+            letters = attributes.pop(b"r", b"").rstrip(b"0123456789").decode()
+            column = column_number(letters[:7]) or column + 1
+            place = b"%b%d" % (column_letters(column).encode(), row)
+        others = b"".join(b' %b="%b"' % attribute for attribute in attributes.items())
+        return b'<%b r="%b"%b%b>' % (tag[1], place, others, tag[3])
+
+    for chunk in chunks:
+        yield _ROW_OR_CELL.sub(address, chunk) if _ODD_CELL.search(chunk) else chunk
+
+
+def _last_filled_row(chunk: bytes) -> int:
+    end = max(chunk.rfind(b"</c>"), 0)
+    cell = _CELL.match(chunk, max(chunk.rfind(b"<c ", 0, end), 0))
+    return int(cell[2]) if cell else 0
+
+
+def _scan_shape(chunk: bytes, layout: Layout) -> None:
+    if b'hidden="1' in chunk or b'hidden="t' in chunk or b"hidden='" in chunk:
+        for row in _HIDDEN_ROW.finditer(chunk):
+            number = dict(_ATTRIBUTE.findall(row[1])).get(b"r")
+            cell = None if number else _CELL.search(chunk, row.end())
+            layout.hidden_rows.add(int(number or (cell[2] if cell else 0)))
+        for attributes in map(dict, map(_ATTRIBUTE.findall, _COLUMN.findall(chunk))):
+            if attributes.get(b"hidden", b"").decode() in _TRUE:
+                layout.hidden_columns.append(range(int(attributes[b"min"]), int(attributes[b"max"]) + 1))
+    layout.merged += (Area.parse(area.decode()) for area in _MERGE.findall(chunk))

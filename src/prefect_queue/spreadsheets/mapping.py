@@ -1,0 +1,75 @@
+"""Which column feeds which part of an item, with each column's values ready to use."""
+
+from dataclasses import dataclass
+
+from prefect_queue.spreadsheets import references
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.grid import Broken, Cell
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.options import Field, ReadOptions
+from prefect_queue.spreadsheets.table import Column, Table
+from prefect_queue.spreadsheets.values.columns import ColumnReader
+
+# For each argument of an item: its header in UiPath's upload layout, and its type.
+_SCHEDULING = {
+    "priority": ("priority", "priority"),
+    "deadline": ("deadline", "moment"),
+    "defer_until": ("postpone", "moment"),
+}
+
+
+@dataclass
+class Mapped:
+    """Lists with an entry for each of the table's rows."""
+
+    content: dict[str, list[Cell]]
+    scheduling: dict[str, list[Cell]]
+    references: list[str | Broken | None]
+    reference_column: Column | None
+    used: list[tuple[Column, list[Cell]]]
+    """Every column that was read, with the values that it gave."""
+    notes: list[str]
+
+
+def map_columns(table: Table, options: ReadOptions) -> Mapped:
+    reader = ColumnReader(table, options)
+    by_header = {fold(column.name): column for column in reversed(table.columns)}
+    keys = [table.column(name) for name in options.reference_columns()]
+    if not keys and "reference" in by_header and any(by_header["reference"].cells):
+        keys = [by_header["reference"]]
+        reader.notes.append(f"Took the column {keys[0].name} as the reference.")
+    if keys and options.again:
+        raise SpreadsheetError(
+            "--again is for sheets without a reference: a queue takes each reference only once. "
+            "To repeat these rows, add the period to the reference, as in --reference '{numero}-2026-02'.",
+            "again",
+        )
+    used = [(key, references.required(reader.references(key, alone=len(keys) == 1))) for key in keys]
+    parts = [values for _, values in used]
+
+    content: dict[str, list[Cell]] = {}
+    sources: dict[str, Column] = {}
+    named = [(field, table.column(field.column)) for field in options.parsed_fields()]
+    for field, column in named or [(Field(c.name, c.name, None), c) for c in table.columns]:
+        is_reference = len(keys) == 1 and column is keys[0] and field.type is None
+        content[field.name] = reader.plain(column) if is_reference else reader.read(column, field.type)
+        sources[column.name] = column
+        used.append((column, content[field.name]))
+
+    scheduling: dict[str, list[Cell]] = {}
+    uipath = len(keys) == 1 and keys[0] is by_header.get("reference")
+    for argument, (header, kind) in _SCHEDULING.items():
+        name = getattr(options, argument)
+        if found := (table.column(name) if name else by_header.get(header) if uipath else None):
+            values = reader.read(found, kind)
+            if name or any(type(value) is str for value in values):
+                scheduling[argument] = values
+                used.append((found, values))
+
+    if keys:
+        made = list(references.from_columns(options.reference or keys[0].name.strip("{}"), parts))
+    else:
+        made = list(
+            references.from_content({n: reader.identity(c) for n, c in sources.items()}, again=options.again)
+        )
+    return Mapped(content, scheduling, made, keys[0] if keys else None, used, reader.notes)

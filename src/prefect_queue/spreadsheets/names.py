@@ -1,0 +1,58 @@
+"""How people name things in a sheet: headers however they are typed, and A1 addresses."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+
+OPEN_END = 2**31
+_RANGE = re.compile(r"([A-Z]{1,3})?([1-9][0-9]{0,7})?(?::([A-Z]{1,3})?([1-9][0-9]{0,7})?)?")
+
+
+def fold(name: str) -> str:
+    """A name without its case, accents and stray spaces."""
+    if not name.isascii():
+        name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return " ".join(name.casefold().split())
+
+
+def column_letters(number: int) -> str:
+    letters = ""
+    while number:
+        number, place = divmod(number - 1, 26)
+        letters = chr(ord("A") + place) + letters
+    return letters
+
+
+@lru_cache(maxsize=20_000)
+def column_number(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number
+
+
+class Area(NamedTuple):
+    """A rectangle of cells, counted from 1 and including its edges."""
+
+    top: int = 1
+    left: int = 1
+    bottom: int = OPEN_END
+    right: int = OPEN_END
+
+    @classmethod
+    def parse(cls, text: str) -> "Area":
+        match = _RANGE.fullmatch(text.upper().replace("$", "").replace(" ", ""))
+        if match and any(match.groups()):
+            left, top, right, bottom = match.groups()
+            area = cls(
+                int(top or 1),
+                column_number(left or "A"),
+                int(bottom or OPEN_END),
+                column_number(right) if right else OPEN_END,
+            )
+            if area.top <= area.bottom and area.left <= area.right:
+                return area
+        raise SpreadsheetError(f"{text[:40]!r} is not a range such as A5:F15, A5:F or A5.", "range")

@@ -1,0 +1,56 @@
+"""Each row's reference: from its columns, or failing that from its content."""
+
+import hashlib
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+
+from prefect_queue.core.content import encode, normalize_reference
+from prefect_queue.core.errors import InvalidInput
+from prefect_queue.spreadsheets.grid import Broken, Cell
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.options import PLACEHOLDER
+
+_RUN = re.compile(r"(row-[0-9a-f]{20}-\d+)-[0-9a-f]{8}")
+_EMPTY = Broken("is empty, and the reference needs it")
+
+
+def required(part: list[Cell]) -> list[Cell]:
+    return [_EMPTY if cell is None else cell for cell in part]
+
+
+def from_columns(template: str, parts: list[list[Cell]]) -> Iterator[str | Broken | None]:
+    """None where a part is broken."""
+    literals = PLACEHOLDER.split(template)[::2] if PLACEHOLDER.search(template) else ["", ""]
+    pattern = "%s".join(literal.replace("%", "%%") for literal in literals)
+    for cells in zip(*parts, strict=True):
+        try:
+            yield None if Broken in map(type, cells) else normalize_reference(pattern % cells)
+        except InvalidInput:
+            yield Broken(
+                "is too long for a reference, or holds a character that cannot be stored", pattern % cells
+            )
+
+
+def from_content(columns: dict[str, list[Cell]], *, again: bool) -> Iterator[str]:
+    """A digest of the row, and its place among identical rows.
+
+    The digest ignores what changes when a file is saved again: the order of the columns, the case of
+    their names, and blank cells. Changing it would queue every such row a second time.
+    """
+    names = sorted(columns, key=lambda name: (fold(name), name))
+    folded = [fold(name) for name in names]
+    run = f"-{secrets.token_hex(4)}" if again else ""
+    seen: Counter[str] = Counter()
+    for cells in zip(*(columns[name] for name in names), strict=True):
+        pairs = [pair for pair in zip(folded, cells, strict=True) if pair[1] is not None]
+        digest = hashlib.sha256(encode(pairs)).hexdigest()[:20]
+        seen[digest] += 1
+        yield f"row-{digest}-{seen[digest]}{run}"
+
+
+def without_run(reference: str) -> str:
+    """The reference that the same row has when it is read without `again`."""
+    match = _RUN.fullmatch(reference)
+    return match[1] if match else reference

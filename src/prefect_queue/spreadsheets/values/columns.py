@@ -1,0 +1,194 @@
+"""A whole column as JSON values, with its spelling of numbers or dates settled once."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.grid import EXACT_DIGITS, EXACT_NUMBERS, Broken, Cell
+from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.table import Column, Table
+from prefect_queue.spreadsheets.values.cells import CONVERSIONS, TRUTH, as_found, as_number
+from prefect_queue.spreadsheets.values.dates import ORDERS, is_date, read_date
+from prefect_queue.spreadsheets.values.numbers import (
+    MARKS,
+    has_lost_digits,
+    is_identifier,
+    is_number,
+    read_number,
+    unit_of,
+)
+from prefect_queue.spreadsheets.values.spellings import Ambiguous, settle
+
+_SAMPLE = 40
+_WHOLE = re.compile(rf"-?[1-9][0-9]{{0,{EXACT_DIGITS - 1}}}|0")
+_WHOLE_WITH_POINT = re.compile(r"[1-9][0-9]*\.0")
+# Programs write this, and only a point can be its decimal mark.
+_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,10}|0)(?:\.(?:[0-9]{1,2}|[0-9]{4}))?")
+_NONE = type(None)
+_UNCHANGED: dict[str | None, set[type]] = {
+    None: {_NONE, str, int, bool, float},
+    "text": {_NONE, str},
+    "number": {_NONE, int, float},
+    "integer": {_NONE, int},
+    "boolean": {_NONE, bool},
+}
+
+
+@dataclass
+class ColumnReader:
+    table: Table
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+
+    def read(self, column: Column, kind: str | None) -> list[Cell]:
+        """The column as `kind`; with none, as its cells are typed or, in a text file, as they all look."""
+        spelled: dict[str, Any] = {}
+        if kind in ("number", "integer", "decimal"):
+            spelled = self._numbers(column, _texts(column), kind)
+        elif kind in ("date", "datetime", "moment"):
+            spelled = self._dates(column, _texts(column))
+        elif kind is None:
+            spelled = self._inferred(column)
+            kind = "number" if spelled and not isinstance(next(iter(spelled.values())), str | bool) else None
+        return _converted(column.cells, kind, spelled)
+
+    def references(self, column: Column, *, alone: bool) -> list[Cell]:
+        """The column as text for references, which are never read by locale."""
+        texts = _texts(column)
+        spelled: dict[str, Any] = {}
+        if self.table.all_text and all(map(_WHOLE_WITH_POINT.fullmatch, texts)):  # As pandas saves integers.
+            spelled = {text: text[:-2] for text in texts}
+        elif self.table.all_text and not alone and all(map(is_date, texts)):
+            spelled = self._dates(column, texts)
+        return _converted(column.cells, "text", spelled)
+
+    def plain(self, column: Column) -> list[Cell]:
+        """A reference column as content: whole numbers are numbers, and anything else stays as written."""
+        texts = _texts(column) if self.table.all_text else {}
+        whole = all(map(_WHOLE.fullmatch, texts)) or all(map(_WHOLE_WITH_POINT.fullmatch, texts))
+        return _converted(column.cells, None, {text: int(text.partition(".")[0]) for text in texts if whole})
+
+    def identity(self, column: Column) -> list[str | None]:
+        """The column as text that stays the same when the file is saved again, or gains an odd cell."""
+        texts, sample = _texts(column), _sample(column)
+        spelled: dict[str, Any] = {text: TRUTH[text.lower()] for text in texts if text.lower() in TRUTH}
+        with suppress(SpreadsheetError):
+            if any(map(_is_quantity, sample)):
+                numbers = self._numbers(column, list(filter(_is_quantity, texts)), "number")
+                spelled |= {text: as_number(n) for text, n in numbers.items() if type(n) is not Broken}
+            elif any(map(is_date, sample)):
+                spelled |= self._dates(column, texts)
+        return [
+            cell.text if type(cell) is Broken else cell for cell in _converted(column.cells, "text", spelled)
+        ]
+
+    def _inferred(self, column: Column) -> dict[str, Any]:
+        sample = _sample(column)
+        if not self.table.all_text and not sample:
+            return {}
+        looks: list[tuple[str, Callable[[str], bool]]] = [("number", _is_quantity), ("date", is_date)]
+        if self.table.all_text:
+            texts = _texts(column)
+            if all(text.lower() in TRUTH for text in texts):
+                return {text: TRUTH[text.lower()] for text in texts}
+            if all(map(_is_quantity, texts)) and len({*map(_unit, texts)} - {""}) < 2:
+                return self._numbers(column, texts, None)
+            if all(map(is_date, texts)):
+                return {text: as_found(day) for text, day in self._dates(column, texts).items()}
+        for kind, look in looks:
+            if 2 * sum(map(look, sample)) > len(sample) and not any(
+                map(is_identifier, sample if kind == "number" else ())
+            ):
+                why = f"not every cell is a {kind}" if self.table.all_text else "the cells hold text"
+                self.notes.append(
+                    f"The {kind}s in column {column.name} are queued as text, because {why}. "
+                    f"--field 'NAME={column.name}:{kind}' converts and checks them."
+                )
+                break
+        return {}
+
+    def _numbers(self, column: Column, texts: Collection[str], kind: str | None) -> dict[str, Any]:
+        if kind != "decimal" and self.options.decimal != "," and all(map(_PLAIN.fullmatch, texts)):
+            return {text: _whole_if_so(float(text)) for text in texts}
+        marks = [self.options.decimal] if self.options.decimal else MARKS
+        try:
+            numbers: dict[str, Any] = settle(texts, read_number, marks)
+        except Ambiguous as doubt:
+            problem = (
+                "mixes decimal points and commas"
+                if doubt.mixed
+                else "could have a decimal point or a decimal comma"
+            )
+            raise self._stop(column, doubt, problem, "--decimal . or --decimal ,", "decimal") from None
+        units = {text: unit for text in numbers if (unit := _unit(text))}
+        usual = Counter(units.values()).most_common(1)
+        for text in numbers:
+            if text in units and units[text] != usual[0][0]:
+                numbers[text] = Broken("is in another currency or unit than the rest of its column", text)
+            elif kind != "number" and "E+" in text and has_lost_digits(text):
+                numbers[text] = as_found(text)
+        return numbers
+
+    def _dates(self, column: Column, texts: Collection[str]) -> dict[str, Any]:
+        try:
+            return settle(texts, read_date, [self.options.date_order] if self.options.date_order else ORDERS)
+        except Ambiguous as doubt:
+            problem = (
+                "mixes day-first and month-first dates"
+                if doubt.mixed
+                else "could have the day or the month first"
+            )
+            raise self._stop(
+                column, doubt, problem, "--date-order dmy or --date-order mdy", "date_order"
+            ) from None
+
+    def _stop(
+        self, column: Column, doubt: Ambiguous, problem: str, remedy: str, option: str
+    ) -> SpreadsheetError:
+        cell = f"{self.table.name}!{column.letters}{self.table.rows[column.cells.index(doubt.text)]}"
+        return SpreadsheetError(
+            f"Column {column.name} {problem} (see {cell}). Say which with {remedy}", option
+        )
+
+
+def _texts(column: Column) -> dict[str, None]:
+    return dict.fromkeys(cell for cell in column.cells if type(cell) is str)
+
+
+def _sample(column: Column) -> list[str]:
+    return list(islice((cell for cell in column.cells if type(cell) is str), _SAMPLE))
+
+
+def _unit(text: str) -> str:
+    return "" if text[0].isdigit() and text[-1].isdigit() else unit_of(text)
+
+
+def _is_quantity(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text)) or (is_number(text) and not is_identifier(text) and "%" not in text)
+
+
+def _whole_if_so(number: float) -> float:
+    return int(number) if number.is_integer() else number
+
+
+def _converted(cells: list[Cell], kind: str | None, spelled: dict[str, Any]) -> list[Cell]:
+    if spelled:
+        cells = [spelled.get(cell, cell) if type(cell) is str else cell for cell in cells]
+    kinds = set(map(type, cells))
+    unchanged = _UNCHANGED.get(kind, {_NONE}) | {Broken}
+    # Few cells can have lost digits, and looking at a whole column at once is much the quickest.
+    if float in kinds and not all(
+        -EXACT_NUMBERS < cell < EXACT_NUMBERS for cell in cells if type(cell) is float
+    ):
+        unchanged -= {float}
+    if str in kinds and any("E+" in cell for cell in cells if type(cell) is str):
+        unchanged -= {str}
+    if kinds <= unchanged:
+        return cells
+    convert = CONVERSIONS[kind]
+    return [cell if type(cell) in unchanged else convert(cell) for cell in cells]

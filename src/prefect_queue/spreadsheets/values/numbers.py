@@ -1,0 +1,115 @@
+"""Numbers as people and ERP exports spell them."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from functools import cache
+
+from prefect_queue.spreadsheets.grid import EXACT_DIGITS
+
+MARKS = (".", ",")
+_LONGEST = 80
+
+_SHAPE = re.compile(
+    r"(?P<before>[^\d.,]*)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?P<exponent>[eE][-+]?\d{1,3})?(?P<after>\D*)",
+    re.ASCII,
+)
+_SIGNS = {("", ""): "", ("+", ""): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
+_IDENTIFIER = re.compile(rf"-?0\d|\+[\d ]+$|\d+[eE]\d+$|-?\d{{{EXACT_DIGITS + 1},}}$|\(\d{{2,3}}\)\s*\d")
+_ROUNDED = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d)")
+
+
+def _body(mark: str, group: str) -> re.Pattern[str]:
+    # Groups of three, or the groups of two that India puts before the last three.
+    whole = rf"[1-9]\d{{0,2}}(?P<gap>[{group}' ])(?:(?:\d{{3}}(?P=gap))*|(?:\d\d(?P=gap))*)\d{{3}}"
+    return re.compile(rf"(?P<whole>\d*|{whole})(?:[{mark}](?P<fraction>\d+))?")
+
+
+_BODIES = {".": _body(".", ","), ",": _body(",", ".")}
+
+
+def read_number(text: str, mark: str) -> Decimal | None:
+    """The number that the text spells when `mark` is the decimal mark, if any."""
+    shape = _shape(text)
+    affixes = shape and _affixes(shape["before"], shape["after"])
+    body = shape and _BODIES[mark].fullmatch(shape["digits"])
+    if not (shape and affixes and body):
+        return None
+    sign, unit = affixes
+    whole = body["whole"].replace(body["gap"], "") if body["gap"] else body["whole"]
+    exponent = int((shape["exponent"] or "e0")[1:]) - (2 if unit == "%" else 0)
+    return Decimal(f"{sign}{whole or 0}.{body['fraction'] or ''}e{exponent}") if abs(exponent) < 200 else None
+
+
+def unit_of(text: str) -> str:
+    """The currency or percent sign beside a number; empty if there is none."""
+    shape = _shape(text)
+    affixes = shape and _affixes(shape["before"], shape["after"])
+    return affixes[1] if affixes else ""
+
+
+def is_number(text: str) -> bool:
+    return read_number(text, ".") is not None or read_number(text, ",") is not None
+
+
+def is_identifier(text: str) -> bool:
+    """Whether reading this as a number would lose something: leading zeros, a phone's plus, digits."""
+    return _IDENTIFIER.match(text) is not None
+
+
+def has_lost_digits(text: str) -> bool:
+    """Whether this is how Excel saves a number too long for its cell, as 1.23E+17."""
+    match = _ROUNDED.fullmatch(text)
+    return match is not None and int(match[2]) >= 11 and len(match[1] or "") < int(match[2])
+
+
+def _shape(text: str) -> re.Match[str] | None:
+    if len(text) > _LONGEST:
+        return None
+    if not text.isascii():
+        # Full-width forms are digits; superscripts and fractions, which NFKC would also make digits, are not.
+        text = "".join(
+            c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text
+        )
+        text = text.translate(_TYPOGRAPHY)
+    return _SHAPE.fullmatch(text)
+
+
+def _affixes(before: str, after: str) -> tuple[str, str] | None:
+    """The sign and the unit, if the text around the digits is nothing else."""
+    if not (before or after):
+        return "", ""
+    units = [unit for side in (before, after) if (unit := side.strip("+-() "))]
+    signs = [side.replace(side.strip("+-() "), "").replace(" ", "") for side in (before, after)]
+    sign = _SIGNS.get((signs[0], signs[1]))
+    if sign is None or len(units) > 1 or (units and not _is_unit(units[0], before)):
+        return None
+    return sign, "".join(units)
+
+
+def _is_unit(unit: str, before: str) -> bool:
+    if unit == "%":
+        return unit not in before
+    # "EUR-100" and "ARS100" are more often codes than amounts.
+    return unit in _currencies() and not (unit.isalpha() and unit in before and f"{unit} " not in before)
+
+
+@cache
+def _currencies() -> frozenset[str]:
+    from babel import Locale
+    from babel.core import get_global
+
+    in_use = {
+        code
+        for history in get_global("territory_currencies").values()
+        for code, _, end, tender in history
+        if end is None and tender
+    }
+    symbols = {
+        symbol
+        for locale in ("en", "es", "es_MX", "es_PE", "pt_BR")
+        for symbol in Locale.parse(locale).currency_symbols.values()
+        if not symbol.isalpha()
+    }
+    return frozenset(in_use | symbols)

@@ -1,0 +1,31 @@
+"""Chooses between the ways in which a column's text can be read."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+
+class Ambiguous(Exception):
+    """More than one convention fits, with different results. `text` shows it."""
+
+    def __init__(self, text: str, *, mixed: bool) -> None:
+        super().__init__()
+        self.text = text
+        self.mixed = mixed
+
+
+def settle(
+    texts: Collection[str], read: Callable[[str, str], Value | None], conventions: Sequence[str]
+) -> dict[str, Value]:
+    """Each readable text's value, under the one convention that reads all that any convention reads."""
+    readings: list[dict[str, Value]] = []
+    for convention in conventions:
+        readings.append({text: value for text in texts if (value := read(text, convention)) is not None})
+    best = max(readings, key=len)
+    for other in readings:
+        if misfits := other.keys() - best.keys():
+            raise Ambiguous(next(text for text in texts if text in misfits), mixed=True)
+        if len(other) == len(best) and other != best:
+            raise Ambiguous(next(text for text in best if best[text] != other[text]), mixed=False)
+    return best
