@@ -91,6 +91,7 @@ url_option = click.option(
     help="The store. By default PREFECT_QUEUE_URL, or else queue.db in Prefect's home.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+note_option = click.option("--note", metavar="TEXT", help="Why, for the history.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 

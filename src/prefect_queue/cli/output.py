@@ -5,6 +5,7 @@ Text is always literal here: never rich markup, and never a control code for the
 
 import io
 import json
+import logging
 import os
 import re
 import shlex
@@ -12,9 +13,12 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import PureWindowsPath
 
 import click
 from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 from rich.table import Table
 from rich.text import Text
 
@@ -131,6 +135,23 @@ def time_text(moment: datetime | None, *, seconds: bool = False) -> str:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M" + ":%S" * seconds) if moment else ""
 
 
+def span_text(seconds: float) -> str:
+    """A duration exactly as it could be typed."""
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds > size and seconds % size == 0:
+            return f"{seconds / size:.0f}{unit}"
+    return f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+def value_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def file_name(path: str) -> str:
+    """Without its folders, whichever system the path came from."""
+    return PureWindowsPath(path).name
+
+
 def counted(number: int, noun: str = "item") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -143,7 +164,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    with Progress(
+    bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
         MofNCompleteColumn(),
@@ -152,9 +173,32 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         console=Console(file=sys.stderr, markup=False, emoji=False, highlight=False),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
+    )
+
+    def make_way(record: logging.LogRecord) -> bool:
+        bar.console.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
+        return True
+
+    with bar, filtering_console_logs(make_way):
         task = bar.add_task(one_line(description, limit=24).plain, total=total, detail="")
         yield lambda done, total=None, detail="": bar.update(task, completed=done, total=total, detail=detail)
+
+
+@contextmanager
+def filtering_console_logs(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Shows `keep` each record that is about to be logged to the console. Other destinations get them all."""
+    consoles = [
+        handler
+        for handler in logging.getLogger().handlers
+        if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler)
+    ]
+    for handler in consoles:
+        handler.addFilter(keep)
+    try:
+        yield
+    finally:
+        for handler in consoles:
+            handler.removeFilter(keep)
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -1,0 +1,143 @@
+"""How queues are doing, and why nothing is happening."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import click
+from msgspec.structs import asdict
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from prefect_queue.cli import output
+from prefect_queue.cli.options import DURATION, json_option, with_store_to_read
+from prefect_queue.core.errors import StoreUnavailable
+from prefect_queue.core.items import Status
+from prefect_queue.core.overview import QueueStatus
+from prefect_queue.facade import Store
+
+_SHORTEST_INTERVAL = 0.1
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--watch", "-w", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@click.option("--interval", type=DURATION, default="2s", show_default=True, help="The time between looks.")
+@json_option
+@with_store_to_read
+def status(store: Store, name: str | None, watch: bool, interval: float, as_json: bool) -> None:
+    """Show the counts, and what each queue is waiting for.
+
+    With a name it adds that queue's commonest errors.
+    """
+    statuses = _look(store, name)
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _watch(store, name, statuses, max(interval, _SHORTEST_INTERVAL), as_json)
+        return
+    _print(statuses, name, as_json)
+    if not statuses:
+        output.suggest(f"{store.location} has no queues. To create one", "create", "NAME")
+    elif name and not as_json:
+        _advise(statuses[0])
+
+
+def _look(store: Store, name: str | None) -> list[QueueStatus]:
+    if name is not None:
+        return [store.get_status(name)]
+    return sorted(store.list_statuses(), key=lambda queue: not queue.needs_decision)
+
+
+def _watch(store: Store, name: str | None, first: list[QueueStatus], interval: float, as_json: bool) -> None:
+    def looks() -> Iterator[tuple[list[QueueStatus], StoreUnavailable | None]]:
+        statuses, trouble = first, None
+        while True:
+            yield statuses, trouble
+            time.sleep(interval)
+            try:
+                statuses, trouble = _look(store, name), None
+            except StoreUnavailable as error:
+                trouble = error
+
+    if as_json or not sys.stdout.isatty():
+        for statuses, trouble in looks():
+            if trouble:
+                output.warn(trouble)
+            else:
+                _print(statuses, name, as_json)
+                sys.stdout.flush()
+        return
+    from rich.live import Live
+
+    with Live(console=output.console(), auto_refresh=False) as live:
+        for statuses, trouble in looks():
+            footer = (
+                output.literal(f"\nThese figures are old. {trouble}", "bold red")
+                if trouble
+                else Text(f"\nAs of {time.strftime('%H:%M:%S')}. Ctrl-C stops watching.", "dim")
+            )
+            live.update(Group(*_picture(statuses, name), footer), refresh=True)
+
+
+def _print(statuses: Sequence[QueueStatus], name: str | None, as_json: bool) -> None:
+    if as_json:
+        for queue in statuses:
+            output.json_line(_record(queue))
+    elif statuses:
+        output.console().print(Group(*_picture(statuses, name)))
+
+
+def _record(queue: QueueStatus) -> dict[str, Any]:
+    derived = {"total": queue.total, "expected_finish": queue.expected_finish, "explanation": queue.explain()}
+    return {"queue_name": queue.queue.name} | asdict(queue) | derived
+
+
+def _picture(statuses: Sequence[QueueStatus], name: str | None) -> Iterator[RenderableType]:
+    titles = [kind.replace("_", " ").capitalize() for kind in Status]
+    rows = [[queue.queue.name, *(_count(queue, kind) for kind in Status)] for queue in statuses]
+    counts = output.table(["Queue", *titles], rows, right=titles)
+    for column in counts.columns[1:]:
+        column.no_wrap = True
+    yield counts
+    for queue in statuses:
+        sentences = output.literal("\n".join(queue.explain()))
+        if name:
+            yield from ("", sentences, *_causes(queue))
+        elif (
+            queue.queue.paused
+            or queue.total > queue.counts[Status.SUCCESSFUL] + queue.counts[Status.CANCELLED]
+        ):
+            yield from ("", output.literal(queue.queue.name, "bold"), Padding.indent(sentences, 2))
+
+
+def _count(queue: QueueStatus, kind: Status) -> Text:
+    number = queue.counts[kind]
+    return Text(f"{number:,}", output.STATUS_STYLES.get(kind, "") if number else "dim")
+
+
+def _causes(queue: QueueStatus) -> Iterator[RenderableType]:
+    if queue.causes:
+        rows = [
+            (
+                f"{cause.items:,}",
+                output.literal(cause.status, output.STATUS_STYLES[cause.status]),
+                cause.cause,
+            )
+            for cause in queue.causes
+        ]
+        yield ""
+        yield output.table(["Items", "Status", "Commonest errors"], rows, right={"Items"})
+
+
+def _advise(queue: QueueStatus) -> None:
+    name = queue.queue.name
+    undecided = ",".join(kind for kind in (Status.ABANDONED, Status.FAILED) if queue.counts[kind])
+    if undecided or queue.queue.paused:
+        output.note()
+    if undecided:
+        output.suggest("To see what needs a decision", "items", name, "--status", undecided)
+    if queue.queue.paused:
+        output.suggest("To end the pause", "resume", name)
