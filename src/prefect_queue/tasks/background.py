@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from prefect.context import FlowRunContext
-from prefect.logging import get_logger, get_run_logger
+from prefect.logging.loggers import flow_run_logger, get_logger
 
 REPORT_EVERY = 5.0
 """Seconds between a run's progress updates, and between its events of one kind."""
@@ -17,7 +17,7 @@ def run_logger() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
     """The current flow run's logger, also inside one of its tasks."""
     context = FlowRunContext.get()
     if context and context.flow_run:
-        return get_run_logger(context)
+        return flow_run_logger(context.flow_run, context.flow)
     return get_logger("queue")
 
 

@@ -49,10 +49,8 @@ def _httpx_settings() -> dict[str, Any]:
 
 def quick_async_client() -> AsyncClientContext:
     """Async subflows that start under `async with` this are quick."""
-    context = AsyncClientContext()
-    # Prefect would not share a client whose settings were given to the context itself.
-    context.client = get_client(httpx_settings=_httpx_settings())
-    return context
+    # Prefect would not share a client whose settings were given to the context's constructor.
+    return AsyncClientContext.model_construct(client=get_client(httpx_settings=_httpx_settings()))
 
 
 @contextmanager
@@ -65,9 +63,8 @@ def quick_clients(loop: asyncio.AbstractEventLoop | None = None) -> Iterator[Non
         stack.callback(lambda: run(shared.client.__aexit__(None, None, None)))
         stack.enter_context(_current(shared))
         if loop is None:
-            blocking = SyncClientContext()
-            blocking.client = get_client(sync_client=True, httpx_settings=_httpx_settings())
-            stack.enter_context(_current(blocking))
+            blocking = get_client(sync_client=True, httpx_settings=_httpx_settings())
+            stack.enter_context(_current(SyncClientContext.model_construct(client=blocking)))
         yield
 
 

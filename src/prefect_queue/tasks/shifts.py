@@ -33,7 +33,7 @@ class Shift:
         # The end may come from another thread, or after Prefect has left the run's context.
         self._context = contextvars.copy_context()
         self._cleanup = ExitStack()
-        self._started = time.monotonic()
+        self._started = self._last_report = time.monotonic()
         self._ended = threading.Event()
         self._publishing = threading.Lock()
         self._progress: UUID | None = None
@@ -63,6 +63,7 @@ class Shift:
         """A line for each of the first items, and later a tally each time their number has doubled."""
         postponed = summary.postponed > self._postponed
         self.summary, self._postponed = summary, summary.postponed
+        self._last_report = time.monotonic()
         processed = summary.processed
         if processed <= LOGGED_SINGLY:
             self._log_item(item, postponed)
@@ -128,10 +129,16 @@ class Shift:
             self._show_progress(status)
         self._logger.info("%s: %s", self._queue, summary)
         with at_best_effort("publish the summary"):
-            publish(_markdown(summary), key=artifact_key("performer", self._queue), description=str(summary))
+            publish(
+                _markdown(summary, self._last_report - self._started),
+                key=artifact_key("performer", self._queue),
+                description=str(summary),
+            )
 
 
-def _markdown(summary: Summary) -> str:
+def _markdown(summary: Summary, seconds: float) -> str:
+    """`seconds` leaves out the closing wait for more items, which would understate the rate."""
+    rate = f" It handled {60 * summary.processed / seconds:,.1f} items a minute." if seconds else ""
     counts = {
         "Successful": summary.successful,
         "Rejected": summary.business_failures,
@@ -143,7 +150,7 @@ def _markdown(summary: Summary) -> str:
     }
     parts = [
         f"## {text(summary.queue_name)}",
-        f"{text(summary)} That is {summary.rate * 60:,.1f} items a minute.",
+        text(summary) + rate,
         table(list(counts), [[f"{count:,}" for count in counts.values()]]),
     ]
     if summary.failures:

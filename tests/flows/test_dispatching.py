@@ -1,0 +1,86 @@
+"""The dispatcher flow: what it adds, and what Prefect shows of it."""
+
+import pandas as pd
+import pytest
+
+from prefect_queue import QueueNotFound
+from prefect_queue.flows import dispatch_spreadsheet
+from prefect_queue.spreadsheets import BadRows
+from tests.support.prefect_records import artifacts, events, finished_task_runs, new_queue
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+@pytest.fixture
+def dispatch(store, tmp_path):
+    def dispatch(queue, rows, *options, **named):
+        path = tmp_path / "facturas.xlsx"
+        pd.DataFrame(rows).to_excel(path, index=False)
+        return dispatch_spreadsheet(
+            path, queue, *options, reference="numero", store=store, return_state=True, **named
+        )
+
+    return dispatch
+
+
+def invoices(count):
+    return [{"numero": f"{number:05}", "monto": number + 0.5} for number in reversed(range(count))]
+
+
+@pytest.mark.parametrize("count", [200, 201])
+def test_rows_are_added_in_order_and_only_once(store, dispatch, count):
+    queue, rows = new_queue(store), invoices(count)
+    first = dispatch(queue, rows)
+
+    assert [item.specific_content for item in store.list_items(queue)] == rows
+    assert [item.source_row for item in store.list_items(queue, limit=2)] == [2, 3]
+    expected = [row["numero"] for row in rows] if count <= 200 else ["items 1 to 201"]
+    assert [run["name"] for run in finished_task_runs(first, len(expected))] == expected
+    assert str(dispatch(queue, rows).result()) == f"0 added, {count} already there"
+    [added] = events(queue)["items.added"]
+    assert (added["added"], added["file"], added["batch"]) == (
+        count,
+        "facturas.xlsx",
+        first.result().batch_id,
+    )
+
+
+def test_a_rows_priority_deadline_and_long_id_survive_its_task(store, dispatch):
+    queue = new_queue(store)
+    rows = [{"numero": "900719925474099312", "urgencia": "high", "vence": pd.Timestamp("2031-01-31 12:00")}]
+    dispatch(queue, rows, {"priority": "urgencia", "deadline": "vence"}).result()
+    [item] = store.list_items(queue)
+    assert (item.reference, item.priority) == ("900719925474099312", "high")
+    assert f"{item.deadline.astimezone():%Y-%m-%d %H:%M}" == "2031-01-31 12:00"
+
+
+@pytest.mark.parametrize(
+    ("update", "amount", "shown"), [(False, 1.5, "kept as it was"), (True, 99, "updated")]
+)
+def test_a_changed_row_is_listed_with_its_fields(store, dispatch, update, amount, shown):
+    queue, rows = new_queue(store), invoices(2)
+    dispatch(queue, rows)
+    rows[0]["monto"] = 99
+    [artifact] = artifacts(dispatch(queue, rows, update_waiting=update), "markdown")
+
+    assert f"| 0 | 2 | 1 | {int(update)} | 0 |" in artifact["data"]
+    assert f"| 00001 | monto | {shown} |" in artifact["data"]
+    assert store.find_item(queue, "00001").specific_content["monto"] == amount
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_bad_row_is_shown_by_its_cell_and_not_its_value(store, dispatch, skip):
+    queue = new_queue(store)
+    rows = [*invoices(2), {"numero": "F-3", "monto": "ask Ana"}]
+    state = dispatch(queue, rows, {"skip_bad_rows": skip}, fields=["monto=monto:number"])
+
+    [artifact] = artifacts(state, "markdown")
+    assert "| B4 | monto | F-3 |" in artifact["data"]
+    assert "ask Ana" not in f"{artifact} {state.message}"
+    assert store.count_items(queue) == (2 if skip else 0)
+    assert isinstance(state.result(raise_on_failure=False), BadRows) == (not skip)
+
+
+def test_a_missing_queue_fails_the_run(dispatch):
+    with pytest.raises(QueueNotFound):
+        dispatch("no-such-queue", invoices(1)).result()

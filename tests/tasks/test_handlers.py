@@ -1,0 +1,198 @@
+"""Tasks and flows as handlers: what the queue records, and what Prefect shows."""
+
+import asyncio
+import threading
+from datetime import timedelta
+
+import httpx
+import pytest
+from prefect import flow, task
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.states import Completed, Failed
+
+from prefect_queue import BusinessError, InvalidInput, Postpone
+from prefect_queue.tasks import TooManyFailures, process_queue
+from tests.support.prefect_records import finished_task_runs, new_queue, statuses, subflow_runs
+
+OUTCOMES = ["good", "wrong", "broken", "early"]
+STATE_NAMES = {"good": "Completed", "wrong": "Rejected", "broken": "Failed", "early": "Postponed"}
+
+
+def decide(item):
+    if item.reference == "wrong":
+        raise BusinessError("No such supplier")
+    if item.reference == "broken":
+        raise ConnectionError("The ERP is down")
+    if item.reference == "early":
+        raise Postpone(timedelta(hours=1))
+    return {"seen": item.specific_content}
+
+
+async def decide_async(item):
+    await asyncio.sleep(0)
+    return decide(item)
+
+
+def perform(store, queue, handler, **options):
+    @flow
+    def performer():
+        return process_queue(queue, handler, store=store, **options)
+
+    return performer(return_state=True)
+
+
+@pytest.mark.parametrize("code", [decide, decide_async])
+@pytest.mark.parametrize("kind", ["function", "task", "flow"])
+def test_every_kind_of_handler_gives_the_same_outcomes(store, kind, code):
+    queue = new_queue(store, OUTCOMES)
+    state = perform(store, queue, {"function": code, "task": task(code), "flow": flow(code)}[kind])
+
+    assert state.is_completed()
+    good, wrong, broken, early = items = store.list_items(queue)
+    assert (good.status, good.output) == ("successful", {"seen": {"of": "good"}})
+    assert (wrong.status, wrong.exception["type"]) == ("failed", "business")
+    assert (broken.status, broken.exception["class"]) == ("failed", "ConnectionError")
+    assert (early.status, early.attempts) == ("new", 0)
+    run_ids = [store.get_history(item)[-1].run_id for item in items]
+    if kind == "flow":
+        runs = subflow_runs(state)
+        assert {run["name"]: run["state_name"] for run in runs} == STATE_NAMES
+        assert run_ids == [run["id"] for run in runs]
+    else:
+        assert set(run_ids) == {str(state.state_details.flow_run_id)}
+    if kind == "task":
+        shown = {run["name"]: run["state_name"] for run in finished_task_runs(state, 5)}
+        assert shown == {f"process {queue}": "Completed", **STATE_NAMES}
+
+
+@pytest.mark.parametrize("decorator", [task, flow])
+def test_prefects_retries_happen_within_one_attempt_and_spare_business_errors(store, decorator):
+    queue = new_queue(store, ["wrong", "broken"])
+    calls = []
+
+    @decorator(retries=1)
+    def handler(item):
+        calls.append(item.reference)
+        decide(item)
+
+    perform(store, queue, handler)
+    assert calls == ["wrong", "broken", "broken"]
+    assert [item.attempts for item in store.list_items(queue)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "decorator", [task, flow, lambda function: function], ids=["task", "flow", "function"]
+)
+def test_returned_states_and_futures_count_by_their_result(store, decorator):
+    queue = new_queue(store, ["good", "wrong", "failed state", "completed state"])
+    step = task(decide)
+
+    @decorator
+    def handler(item):
+        if item.reference.endswith("state"):
+            return Failed(message="It went wrong") if item.reference == "failed state" else Completed()
+        return step.submit(item)
+
+    assert perform(store, queue, handler).is_completed()
+    good, wrong, failed, completed = store.list_items(queue)
+    assert good.output == {"seen": {"of": "good"}}
+    assert wrong.exception["type"] == "business"
+    assert (failed.status, failed.exception["message"]) == ("failed", "It went wrong")
+    assert (completed.status, completed.output) == ("successful", None)
+
+
+def test_a_list_that_holds_a_failed_state_fails_its_item_and_not_the_performer(store):
+    queue = new_queue(store, ["broken"])
+
+    @flow
+    def handler(item):
+        return [task(decide)(item, return_state=True)]
+
+    assert perform(store, queue, handler).is_completed()
+    assert statuses(store, queue) == {"broken": "failed"}
+
+
+def test_one_items_failure_rolls_back_no_other_item(store):
+    queue = new_queue(store, ["good", "broken", "last"])
+    hooks = []
+    handler = task(decide)
+    handler.on_rollback(lambda _: hooks.append("undone"))
+    handler.on_commit(lambda _: hooks.append("kept"))
+    perform(store, queue, handler)
+    assert hooks == ["kept", "kept"]
+
+
+def test_subflows_run_side_by_side(store):
+    queue = new_queue(store, "ABC")
+    together = threading.Barrier(3, timeout=60)
+
+    @flow
+    def handler(item):
+        together.wait()
+        return item.reference
+
+    state = perform(store, queue, handler, concurrency=3)
+    assert [item.output for item in store.list_items(queue)] == list("ABC")
+    assert {run["name"]: run["id"] for run in subflow_runs(state)} == {
+        item.reference: item.run_id for item in store.list_items(queue)
+    }
+
+
+def test_a_handlers_timeout_fails_only_its_item(store):
+    queue = new_queue(store, "A")
+
+    @flow(timeout_seconds=0.2)
+    async def handler(item):
+        await asyncio.sleep(60)
+
+    assert perform(store, queue, handler).is_completed()
+    assert statuses(store, queue) == {"A": "failed"}
+
+
+def test_consecutive_failures_fail_the_performer(store):
+    queue = new_queue(store, "ABC")
+    state = perform(store, queue, lambda item: 1 / 0, max_consecutive_failures=2)
+    assert state.is_failed()
+    with pytest.raises(TooManyFailures, match="consecutive failures") as stop:
+        state.result()
+    assert stop.value.summary.failed == 2
+    assert statuses(store, queue)["C"] == "new"
+
+
+def test_finished_work_is_a_success_even_if_prefect_cannot_be_told(store, monkeypatch):
+    queue = new_queue(store, "A")
+
+    def unreachable(*args, **kwargs):
+        monkeypatch.undo()
+        raise httpx.ConnectError("The server has gone")
+
+    @flow
+    def pay(item):
+        monkeypatch.setattr(SyncPrefectClient, "set_flow_run_state", unreachable)
+        return "paid"
+
+    perform(store, queue, pay)
+    assert [(item.status, item.output) for item in store.list_items(queue)] == [("successful", "paid")]
+
+
+def test_an_item_whose_subflow_could_not_be_created_keeps_its_attempt(store, monkeypatch):
+    queue = new_queue(store, "A")
+
+    def unreachable(*args, **kwargs):
+        raise httpx.ConnectError("The server has gone")
+
+    @flow
+    def performer():
+        monkeypatch.setattr(SyncPrefectClient, "create_flow_run", unreachable)
+        return process_queue(queue, flow(decide), store=store)
+
+    assert performer().postponed == 1
+    assert [(item.status, item.attempts) for item in store.list_items(queue)] == [("new", 0)]
+
+
+@pytest.mark.parametrize("handler", [task(lambda item: (yield)), flow(lambda item, other: None), "a name"])
+def test_a_handler_that_cannot_work_is_refused_before_any_item_is_taken(store, handler):
+    queue = new_queue(store, "A")
+    with pytest.raises(InvalidInput, match="handler"):
+        perform(store, queue, handler).result()
+    assert statuses(store, queue) == {"A": "new"}

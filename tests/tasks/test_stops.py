@@ -1,0 +1,87 @@
+"""Real performer processes, stopped in mid-item. A stop is no `Exception`, so it passes a loop's `except`."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from prefect import flow, get_client
+from prefect.client.schemas.filters import FlowRunFilter
+
+from prefect_queue.tasks import process_queue
+from tests.support import stoppable_performer
+from tests.support.prefect_records import events, new_queue, statuses
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals")
+
+
+@pytest.fixture
+def start(sqlite_url, monkeypatch):
+    monkeypatch.setenv("PREFECT_QUEUE_URL", sqlite_url)
+
+    @contextmanager
+    def start(*arguments):
+        command = [sys.executable, stoppable_performer.__file__, *arguments]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    return start
+
+
+@posix_only
+@pytest.mark.parametrize(("form", "stop"), [("process", "SIGTERM"), ("loop", "SIGTERM"), ("loop", "SIGINT")])
+def test_a_signal_abandons_the_item_in_hand_and_takes_no_other(store, start, form, stop):
+    queue = new_queue(store, ["slow", "next"])
+    with start(queue, form) as performer:
+        assert performer.stdout.readline() == "slow\n"
+        performer.send_signal(getattr(signal, stop))
+        performer.wait(60)
+    assert statuses(store, queue) == {"slow": "abandoned", "next": "new"}
+    assert store.list_claims(queue) == []
+    assert [news["count"] for news in events(queue)["items.abandoned"]] == [1]
+
+
+def test_a_run_restarted_after_a_kill_joins_none_of_its_old_subflows(store, start):
+    queue = new_queue(store, ["first", "slow", "third", "fourth"])
+    with start(queue, "loop") as performer:
+        assert [performer.stdout.readline() for _ in range(2)] == ["first\n", "slow\n"]
+    run_id = store.find_item(queue, "slow").run_id
+    store.clock.advance(120)
+    assert store.get_status(queue).counts["abandoned"] == 1
+
+    with start(queue, "loop", run_id) as restarted:
+        assert restarted.stdout.read().split() == ["third", "fourth"]
+    assert [item.output for item in store.list_items(queue)] == ["first", None, "third", "fourth"]
+    with get_client(sync_client=True) as client:
+        subflows = client.read_flow_runs(flow_run_filter=FlowRunFilter(parent_flow_run_id={"any_": [run_id]}))
+    assert sorted(run.state_name for run in subflows) == ["Completed"] * 3 + ["Running"]
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_performers_timeout_leaves_nothing_in_progress(store, monkeypatch, concurrency):
+    monkeypatch.setattr("prefect_queue.performer.loop.GRACE_SECONDS", 0.2)
+    queue = new_queue(store, "ABC")
+    released = threading.Event()
+    running = []
+
+    def hang(item):
+        running.append(item.reference)
+        while not released.is_set():
+            time.sleep(0.05)
+
+    @flow(timeout_seconds=3)
+    def performer():
+        process_queue(queue, hang, concurrency=concurrency, store=store)
+
+    try:
+        assert performer(return_state=True).name == "TimedOut"
+        assert len(running) == concurrency
+        assert statuses(store, queue) == {ref: "abandoned" if ref in running else "new" for ref in "ABC"}
+    finally:
+        released.set()
