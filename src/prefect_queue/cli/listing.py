@@ -27,7 +27,7 @@ _WIDEST_REFERENCE = 36
 @click.argument("name")
 @references_argument
 @with_selection
-@click.option("--limit", type=click.IntRange(0, sys.maxsize), metavar="N", help="Stop after this many.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help="Stop after this many.")
 @click.option("--newest-first", is_flag=True, help="Reverse the order of adding.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @json_option
@@ -49,10 +49,11 @@ def items(
         number = store.count_items(name, **filters)
         return output.json_line({"count": number}) if as_json else output.say(number)
     found = store.iter_items(name, page_size=min(limit or _PAGE, _PAGE), newest_first=newest_first, **filters)
+    found = islice(found, None if limit is None else min(limit, sys.maxsize))
     if as_json:
-        for item in islice(found, limit):
+        for item in found:
             output.json_line(item_record(item))
-    elif not _print_rows(islice(found, limit)):
+    elif not _print_rows(found):
         output.note("No item matches." if filters or limit == 0 else f"{name} has no items.")
 
 

@@ -138,14 +138,14 @@ _SELECTION: dict[str, dict[str, Any]] = {
     },
     "reference": {**_TEXT, "help": "The item with exactly this reference."},
     "search": {**_TEXT, "help": "Items whose reference contains this."},
-    "batch": {"type": click.IntRange(0, 2**31 - 1), "metavar": "N", "help": "Items from this dispatch."},
+    "batch": {"type": int, "metavar": "N", "help": "Items from this dispatch."},
     "error": {**_TEXT, "help": "Items whose error contains this."},
     "cause": {**_TEXT, "help": "Items with one of the errors that `status` lists."},
     "overdue": {"is_flag": True, "help": "Unfinished items past their deadline."},
     "added_after": {"type": PAST, "help": "A date, a time, or an age such as 2h."},
-    "added_before": {"type": PAST},
-    "finished_after": {"type": PAST},
-    "finished_before": {"type": PAST},
+    "added_before": {"type": PAST, "help": "The same."},
+    "finished_after": {"type": PAST, "help": "The same."},
+    "finished_before": {"type": PAST, "help": "The same."},
 }
 
 

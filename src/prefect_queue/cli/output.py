@@ -81,13 +81,23 @@ def warn(message: object) -> None:
 
 
 def error(message: str) -> None:
-    console(stderr=True).print(Text.assemble(("Error: ", "bold red"), literal(message)), soft_wrap=True)
+    """On a terminal, a command that ends the message gets a line of its own."""
+    ending = re.search(r": (prefect-queue .+)$", message) if sys.stderr.isatty() else None
+    note(
+        Text.assemble(("Error: ", "bold red"), literal(message[: ending.start() + 1] if ending else message))
+    )
+    if ending:
+        _print_command(ending[1])
 
 
 def suggest(purpose: str, *words: str) -> None:
     """Shows a command of ours to run next, unwrapped so that it can be copied."""
     note(f"{purpose}:")
-    console(stderr=True).print(literal(f"  {command_line(*words)}", "cyan"), soft_wrap=True)
+    _print_command(command_line(*words))
+
+
+def _print_command(line: str) -> None:
+    console(stderr=True).print(literal(f"  {line}", "cyan"), soft_wrap=True)
 
 
 def command_line(*words: str) -> str:
