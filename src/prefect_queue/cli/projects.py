@@ -1,0 +1,110 @@
+"""Commands for a project: making one, and running it on this machine."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from prefect_queue.cli import output
+from prefect_queue.cli.options import chosen_url, url_option
+from prefect_queue.cli.service import DEFAULT_PORT
+from prefect_queue.facade import connect
+from prefect_queue.projects.scaffolding import write_project
+from prefect_queue.store import default_url
+from prefect_queue.store.retrying import patience
+
+_PORT = click.IntRange(0, 65_535)
+_STORE_PATIENCE_SECONDS = 5
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+def init(folder: Path) -> None:
+    """Write a working project to start from.
+
+    DIR gets the invoice job's flows, tasks and deployments. No file that is already there is changed.
+    """
+    scaffold = write_project(folder)
+    for name in scaffold.kept:
+        output.warn(f"Kept your {name}, which differs from the sample's.")
+    if scaffold.written:
+        output.say(f"Wrote {output.counted(len(scaffold.written), 'file')} to {folder.resolve()}.")
+    else:
+        output.say(f"{folder.resolve()} has all the project's files already.")
+    output.suggest("To start it, from that folder", "up")
+
+
+@click.command()
+@click.option(
+    "--port", type=_PORT, default=DEFAULT_PORT, show_default=True, help="The console's port; 0 for any."
+)
+@click.option(
+    "--prefect-port", type=_PORT, default=4200, show_default=True, help="Prefect's port; 0 for any."
+)
+@click.option(
+    "--workers", type=click.IntRange(1, 32), default=1, show_default=True, help="Workers for each work pool."
+)
+@click.option(
+    "--limit", type=click.IntRange(1), default=10, show_default=True, help="Runs at once on each worker."
+)
+@url_option
+def up(port: int, prefect_port: int, workers: int, limit: int) -> None:
+    """Run this folder's project on a local Prefect server.
+
+    Starts a tuned Prefect server, a worker, the deployments of deployments/prefect.yaml and the
+    console, all on 127.0.0.1. Ctrl-C stops them. Prefect's data and the logs are kept in .prefect-queue.
+    """
+    from prefect_queue.projects import stack
+    from prefect_queue.projects.local_server import LocalServer, free_port
+    from prefect_queue.projects.processes import Processes
+
+    project, url = Path.cwd(), chosen_url() or default_url()
+    pools = stack.work_pools(project)
+    if port == prefect_port != 0:
+        raise click.UsageError("--port and --prefect-port must differ.")
+    with connect(url) as store, patience(_STORE_PATIENCE_SECONDS):
+        store.list_queues()
+    has_console = store.location.startswith("http")
+    prefect_port = free_port(prefect_port, "--prefect-port")
+    port = port if has_console else free_port(port, "--port")
+    state = stack.state_folder(project)
+    server = LocalServer(state / "prefect", prefect_port)
+    # A run starts in a temporary folder, from which a relative path would lead to another store.
+    url = store.location if store.location.startswith("sqlite") else url
+
+    with Processes(project, server.environment(url), state / "logs") as processes:
+        with suppress(KeyboardInterrupt):
+            output.note("Starting the Prefect server...")
+            server.start(processes)
+            output.note("Starting the console and the workers...")
+            console = store.location if has_console else stack.start_console(processes, port)
+            stack.start_workers(processes, server, pools, workers, limit)
+            output.note("Deploying...")
+            stack.deploy(processes)
+            names = stack.deployment_names(server)
+            facts = [
+                ("Prefect UI", server.address),
+                ("Console", console),
+                ("Store", store.location),
+                ("Work pool", ", ".join(pools)),
+                ("Deployments", ("\n" + " " * 13).join(names)),
+                ("Logs", processes.logs),
+            ]
+            for label, value in facts:  # Not a table, which would fold the links.
+                output.console().print(output.literal(f"{label:<13}{value}"), soft_wrap=True)
+            _say_how_to_run(server.api_url, names)
+            processes.wait_until(lambda: False, every=1)
+        with suppress(OSError):  # The terminal may be what went away.
+            output.note("Stopping. Press Ctrl-C again not to wait for runs to end.")
+
+
+def _say_how_to_run(api_url: str, deployments: list[str]) -> None:
+    output.note()
+    if dispatcher := next((name for name in deployments if "dispatch" in name), None):
+        output.note("To dispatch now, run the deployment from the Prefect UI, or in another terminal:")
+        setting = f"$env:PREFECT_API_URL='{api_url}';" if os.name == "nt" else f"PREFECT_API_URL={api_url}"
+        output.console(stderr=True).print(
+            output.literal(f"  {setting} prefect deployment run '{dispatcher}'", "cyan"), soft_wrap=True
+        )
+    output.note("Ready. Press Ctrl-C to stop.")

@@ -1,0 +1,141 @@
+"""Results as files: on request, or once for each finished batch."""
+
+import hashlib
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from prefect import flow
+
+from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.items import Batch, Status
+from prefect_queue.core.limits import MAX_PAGE
+from prefect_queue.facade import Store
+from prefect_queue.flows.turns import turn
+from prefect_queue.spreadsheets import ReadOptions, export_items
+from prefect_queue.tasks import StoreParameter, discreet, open_store
+from prefect_queue.tasks.artifacts import artifact_key, publish, table, text
+from prefect_queue.tasks.background import at_best_effort, run_logger
+
+LONGEST_DISPATCH = timedelta(hours=6)
+"""A file's batch that is still open after this long had its dispatcher killed."""
+
+_TURN_WAIT = 3600
+
+
+@discreet
+@flow(flow_run_name="export {queue_name}", persist_result=False)
+def export_results(
+    queue_name: str,
+    file: str | Path,
+    *,
+    source: str | Path | None = None,
+    options: ReadOptions | None = None,
+    status: str | list[str] | None = None,
+    batch: int | None = None,
+    filters: dict[str, Any] | None = None,
+    store: StoreParameter = None,
+) -> int:
+    """Writes a queue's items to a file, and returns how many there were.
+
+    Args:
+        queue_name: The queue.
+        file: The .xlsx, .csv or .jsonl file to write.
+        source: A workbook that was dispatched. The file is then a copy of it, with results beside each row.
+        options: How to read `source`. By default, as it was dispatched.
+        status: Only the items with this status, or one of these.
+        batch: Only the items that this dispatch added.
+        filters: Any other arguments of `list_items`, such as {"error": "timeout"}.
+        store: The name of a Queue Connection block. By default, PREFECT_QUEUE_URL.
+
+    Example:
+        ```python
+        export_results("facturas", "rechazadas.xlsx", status="failed")
+        ```
+    """
+    named = {name: value for name, value in (("status", status), ("batch", batch)) if value is not None}
+    selection = (filters or {}) | named
+    count = export_items(open_store(store), queue_name, file, source=source, options=options, **selection)
+    _report(queue_name, f"{count:,} items", Path(file))
+    return count
+
+
+@discreet
+@flow(flow_run_name="results of {queue_name}", persist_result=False)
+def export_finished_batches(
+    queue_name: str, folder: str | Path = "results", *, store: StoreParameter = None
+) -> list[Path]:
+    """Writes a workbook for each finished batch that has none yet, and returns their paths.
+
+    Args:
+        queue_name: The queue.
+        folder: Where the workbooks go. It is created if need be.
+        store: The name of a Queue Connection block. By default, PREFECT_QUEUE_URL.
+
+    Example:
+        ```python
+        export_finished_batches("facturas", "results")
+        ```
+    """
+    opened = open_store(store)
+    written = []
+    with turn(opened, queue_name, "export", wait=_TURN_WAIT):
+        while batches := _finished_batches(opened, queue_name):
+            for batch in batches:
+                if batch.added:
+                    written.append(_write(opened, batch, Path(folder)))
+                # Only now, so that a crash leaves the batch to the next run.
+                opened.mark_batch(queue_name, batch.id, "exported")
+    if not written:
+        run_logger().info("%s: no finished batch is waiting for its workbook.", queue_name)
+    return written
+
+
+def _finished_batches(store: Store, queue_name: str) -> list[Batch]:
+    for batch in store.list_batches(queue_name, without="sealed", limit=MAX_PAGE):
+        # A second dispatch adds only the remaining rows, so the first ones would be in no workbook.
+        if batch.file and datetime.now(UTC) - batch.created_at > LONGEST_DISPATCH:
+            store.mark_batch(queue_name, batch.id, "sealed")
+    waiting = store.list_batches(queue_name, without="exported", limit=MAX_PAGE)
+    return [batch for batch in reversed(waiting) if batch.finished]
+
+
+def _write(store: Store, batch: Batch, folder: Path) -> Path:
+    path = folder / _file_name(batch)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"The folder {folder} cannot be created: {error.strerror}.") from None
+    # An export appears whole or not at all. One that is there is from a run that crashed just after it.
+    if not path.exists():
+        export_items(store, batch.queue_name, path, batch=batch.id)
+    counts = [f"{store.count_items(batch.queue_name, batch=batch.id, status=status):,}" for status in Status]
+    headers = [status.replace("_", " ").capitalize() for status in Status]
+    _report(batch.queue_name, f"The results of batch {batch.id}", path, table(headers, [counts]))
+    return path
+
+
+def _file_name(batch: Batch) -> str:
+    """Queues may share a folder, and one that is deleted and made again numbers its batches from 1."""
+    parts = [
+        _plain(batch.queue_name),
+        re.sub(r"[^\w-]+", "-", PureWindowsPath(batch.file or "").stem)[:36],
+        f"{batch.created_at:%Y-%m-%d_%H%M%S}Z",
+        f"batch-{batch.id}",
+    ]
+    return "_".join(filter(None, parts)) + ".xlsx"
+
+
+def _plain(name: str) -> str:
+    """Safe on any file system, also one that ignores case. Different names stay different."""
+    key = artifact_key(name)
+    return key if len(key) <= 60 else f"{key[:50]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _report(queue_name: str, what: str, path: Path, *sections: str) -> None:
+    headline = f"{what}: {path.resolve()}"
+    run_logger().info("%s", headline)
+    markdown = "\n\n".join([f"## {text(queue_name)}", text(headline), *sections])
+    with at_best_effort("publish the summary"):
+        publish(markdown, key=artifact_key("results", queue_name), description=headline)

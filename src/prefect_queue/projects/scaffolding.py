@@ -1,0 +1,70 @@
+"""Writes a new project: the invoice job, as the repository holds it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prefect_queue.core.errors import InvalidInput
+
+FOLDERS = ("flows", "tasks", "deployments")
+
+_README = """\
+# An invoice job on prefect-queue
+
+| Folder | Holds |
+|---|---|
+| `flows/` | The dispatcher, the performers, the fan-out, the results export and a sample workbook |
+| `tasks/` | The checks on an invoice, and a made-up ERP to replace with yours |
+| `deployments/` | Schedules, triggers and the work pool |
+
+From this folder, start Prefect and the console:
+
+    prefect-queue up
+
+Then run the `dispatcher` deployment from the Prefect UI. Performers start by themselves, and the
+results workbook appears in `results/`.
+
+To adapt the job, name your queue and columns in `flows/settings.py` (the queue in
+`deployments/prefect.yaml` too), and write your own steps in `flows/validation.py`.
+"""
+_GITIGNORE = "__pycache__/\n.venv/\nresults/\n"
+
+
+@dataclass
+class Scaffold:
+    """Paths are relative to the project's folder."""
+
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    """Files that were there already, with other content."""
+
+
+def write_project(folder: Path) -> Scaffold:
+    """Writes the files that `folder` lacks, and changes none that it has."""
+    for needed in (folder, *(folder / name for name in FOLDERS)):
+        if needed.exists() and not needed.is_dir():
+            raise InvalidInput(f"{needed} is a file, and the project needs a folder of that name.")
+    scaffold = Scaffold()
+    for name, content in _files():
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with target.open("xb") as file:
+                file.write(content)
+        except FileExistsError:
+            if not target.is_file() or target.read_bytes() != content:
+                scaffold.kept.append(name)
+        else:
+            scaffold.written.append(name)
+    return scaffold
+
+
+def _files() -> Iterator[tuple[Path, bytes]]:
+    packaged = Path(__file__).with_name("template")
+    root = packaged if packaged.is_dir() else Path(__file__).parents[3]  # An editable install has no copy.
+    for folder in FOLDERS:
+        for path in sorted((root / folder).rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                yield path.relative_to(root), path.read_bytes()
+    yield Path("README.md"), _README.encode()
+    yield Path(".gitignore"), _GITIGNORE.encode()
