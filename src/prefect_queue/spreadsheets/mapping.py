@@ -26,6 +26,7 @@ class Mapped:
     scheduling: dict[str, list[Cell]]
     references: list[str | Broken | None]
     reference_column: Column | None
+    field_columns: dict[str, Column]
     used: list[tuple[Column, list[Cell]]]
     """Every column that was read, with the values that it gave."""
     notes: list[str]
@@ -48,12 +49,12 @@ def map_columns(table: Table, options: ReadOptions) -> Mapped:
     parts = [values for _, values in used]
 
     content: dict[str, list[Cell]] = {}
-    sources: dict[str, Column] = {}
+    field_columns: dict[str, Column] = {}
     named = [(field, table.column(field.column)) for field in options.parsed_fields()]
     for field, column in named or [(Field(c.name, c.name, None), c) for c in table.columns]:
         is_reference = len(keys) == 1 and column is keys[0] and field.type is None
         content[field.name] = reader.plain(column) if is_reference else reader.read(column, field.type)
-        sources[column.name] = column
+        field_columns[field.name] = column
         used.append((column, content[field.name]))
 
     scheduling: dict[str, list[Cell]] = {}
@@ -69,7 +70,6 @@ def map_columns(table: Table, options: ReadOptions) -> Mapped:
     if keys:
         made = list(references.from_columns(options.reference or keys[0].name.strip("{}"), parts))
     else:
-        made = list(
-            references.from_content({n: reader.identity(c) for n, c in sources.items()}, again=options.again)
-        )
-    return Mapped(content, scheduling, made, keys[0] if keys else None, used, reader.notes)
+        identities = {column.name: reader.identity(column) for column in field_columns.values()}
+        made = list(references.from_content(identities, again=options.again))
+    return Mapped(content, scheduling, made, keys[0] if keys else None, field_columns, used, reader.notes)

@@ -38,7 +38,7 @@ class ReadOptions:
     reference: str | None = _option("The column that identifies a row, or a template: {numero}-{linea}.")
     fields: list[str] | dict[str, str] = field(
         default_factory=list,
-        metadata={"help": f"NAME=COLUMN[:TYPE], where TYPE is one of {', '.join(TYPES)}."},
+        metadata={"help": f"The content's fields; by default, every column. Types: {', '.join(TYPES)}."},
     )
     sheet: str | None = _option("The sheet's name, or its position from 1.")
     range: str | None = _option("Where the table is, header included: A5:F15, A5:F or A5.")
@@ -108,6 +108,7 @@ class ReadOptions:
             raise SpreadsheetError(f"An option is wrong: {error}.") from None
 
 
+HELP = {option.name: option.metadata["help"] for option in dataclasses.fields(ReadOptions)}
 _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd"), "hidden": ("include", "skip")}
 
 

@@ -11,7 +11,7 @@ from prefect_queue.core.content import decode, differing_fields
 from prefect_queue.core.errors import BusinessError, InvalidInput
 from prefect_queue.core.items import NewItem, new_item
 from prefect_queue.core.schemas import misfit
-from prefect_queue.spreadsheets.faults import Fault, counted, listed, row_list
+from prefect_queue.spreadsheets.faults import Fault, listed, row_list
 from prefect_queue.spreadsheets.formats import Source, open_book
 from prefect_queue.spreadsheets.grid import Broken
 from prefect_queue.spreadsheets.mapping import Mapped, map_columns
@@ -131,7 +131,8 @@ class _Rows:
                     raise InvalidInput(problem)
                 items[index] = item
             except InvalidInput as error:
-                self._fault(index, None, str(error).removesuffix("."))
+                field_name = str(error).partition(" does not fit")[0]
+                self._fault(index, self.mapped.field_columns.get(field_name), str(error).removesuffix("."))
                 bad.add(index)
         if dropped:
             self.notes.append(f"Left out {row_list(dropped)}, with nothing to queue.")

@@ -94,7 +94,7 @@ def _as_dispatched(source: Path, batches: list[Batch]) -> ReadOptions:
     batch = next((b for b in dispatched if b.file == source.name), dispatched[0] if dispatched else None)
     if batch is None:
         raise SpreadsheetError(
-            "No file was dispatched to this queue, so name the rows' column with --reference.", "reference"
+            "No file was dispatched to this queue, so name the rows' column with --match.", "reference"
         )
     sheet = {"sheet": batch.sheet} if batch.sheet and batch.file == source.name else {}
     return ReadOptions.from_json({**batch.options, **sheet})

@@ -10,7 +10,7 @@ from prefect_queue.spreadsheets.formats import Book
 from prefect_queue.spreadsheets.grid import Cell, Grid
 from prefect_queue.spreadsheets.names import OPEN_END, Area, column_letters, fold
 from prefect_queue.spreadsheets.options import TYPES, ReadOptions
-from prefect_queue.spreadsheets.table.body import DOUBTFUL, HEADINGS, NOTES, TOTALS, Body
+from prefect_queue.spreadsheets.table.body import DOUBTFUL, HEADINGS, NOTES, TOTALS, set_aside
 from prefect_queue.spreadsheets.table.header import find_header, label, name_columns
 
 _NOTES_SHEET = re.compile(r"not[ae]s?|read ?me|leeme|instruc\w+|info\w*n|info|portada|cover|ayuda|help|about")
@@ -111,8 +111,9 @@ def _table_in(grid: Grid, options: ReadOptions, *, header_first: bool = False) -
     for name in options.named_columns():
         _place(name, list(names.values()), grid.name)
     keys = [_place(name, list(names.values()), grid.name) for name in options.reference_columns()]
+    keys = keys or [place for place, name in enumerate(names.values()) if fold(name) == "reference"]
     bounded = header_first or (area is not None and area.bottom != OPEN_END)
-    aside = Body(grid, start, titles, keys, bounded).set_aside()
+    aside = set_aside(grid, start, titles, keys, bounded=bounded)
 
     table = Table(grid.name, grid.all_text, None if header is None else grid.rows[header], [], [])
     left_out = {"above the header": grid.rows[: header or 0]}

@@ -1,15 +1,16 @@
 """Finds the header among titles and export details, and gives every column a name of its own."""
 
-from statistics import median_high
 from typing import NamedTuple
 
 from prefect_queue.spreadsheets.grid import Broken, Cell, Grid
 from prefect_queue.spreadsheets.names import column_letters, fold
-from prefect_queue.spreadsheets.table.kinds import VALUE, filled, is_caption, kind_of
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, filled, is_caption, kind_of
+from prefect_queue.spreadsheets.table.profile import usual_size
 from prefect_queue.spreadsheets.values.cells import as_text
 
 _ROWS_SEARCHED = 100
 _CELLS_SEARCHED = 50_000
+_MOST_DETAILS = 8
 _YEARS = {str(year) for year in range(1990, 2100)}
 
 
@@ -28,7 +29,7 @@ def find_header(grid: Grid, named: list[str]) -> int | None:
     depth = min(len(grid.rows), _ROWS_SEARCHED, max(10, _CELLS_SEARCHED // len(grid.columns)))
     rows = [grid.row(index) for index in range(depth)]
     shapes = [_shape(row) for row in rows]
-    likeliest = _by_shape(grid, rows, shapes)
+    likeliest = _by_shape(grid.rows, rows, shapes)
     wanted = set(map(fold, named))
     hits = [
         len(wanted.intersection(map(fold, name_columns(grid, row).values()))) if wanted else 0 for row in rows
@@ -45,14 +46,15 @@ def name_columns(grid: Grid, header: list[Cell]) -> dict[int, str]:
     labels = [label(cell) for cell in header]
     taken = set(labels)
     names: dict[int, str] = {}
-    used: dict[str, int] = {}
+    seen: set[str] = set()
+    counts: dict[str, int] = {}
     for number, text in zip(grid.columns, labels, strict=True):
         name = stem = text or column_letters(number)
-        if stem in used or (not text and stem in taken):
+        if text in seen or not text:
             while name in taken:
-                used[stem] = used.get(stem, 1) + 1
-                name = f"{stem}_{used[stem]}"
-        used.setdefault(stem, 1)
+                counts[stem] = counts.get(stem, 1) + 1
+                name = f"{stem}_{counts[stem]}"
+        seen.add(text)
         taken.add(name)
         names[number] = name
     return names
@@ -69,33 +71,36 @@ def _shape(row: list[Cell]) -> _Shape:
     return _Shape(len(cells) - values, values, any(map(is_caption, cells)))
 
 
-def _by_shape(grid: Grid, rows: list[list[Cell]], shapes: list[_Shape]) -> int | None:
-    sizes = sorted(shape.size for shape in shapes)
-    width = median_high(sizes[len(sizes) // 2 :])
-    # Data begins, at the latest, at a full row with a value in it. Export details come in captioned pairs.
-    data = next(
-        (i for i, s in enumerate(shapes) if s.values and s.size > max(2, width * 0.7) and not s.has_caption),
-        len(shapes),
-    )
+def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) -> int | None:
+    width = usual_size([shape.size for shape in shapes])
+    # Data begins, at the latest, with two full rows that hold values. Export details come in captioned pairs.
+    full = [s.values and s.size > max(2, width * 0.7) and not s.has_caption for s in shapes]
+    data = next((index for index in range(len(shapes)) if all(full[index : index + 2])), len(shapes))
     wordy = [
         i for i in range(data) if not shapes[i].values and shapes[i].size >= max(width / 2, min(width, 2))
     ]
-    if wordy:
-        header = max(wordy, key=lambda index: (shapes[index].size, not shapes[index].has_caption))
-        if not any(shape.values for shape in shapes[header + 1 : header + 3]):
-            # Among rows of words alone, a header with a blank in it is not the fullest row but the first.
-            while header - 1 in wordy and grid.rows[header - 1] == grid.rows[header] - 1:
-                if shapes[header - 1].has_caption or 2 * shapes[header - 1].size <= shapes[header].size:
-                    break
-                header -= 1
-        above = shapes[header - 1] if header and grid.rows[header - 1] == grid.rows[header] - 1 else None
-        below = shapes[header + 1 : header + 2]
-        # A row of words in the middle of a narrow table is a row with a word for a value.
-        if not (above and header > 4 and [above] == below):
-            return header
+    if not wordy:
+        return _with_values(rows, shapes, width)
+    header = max(wordy, key=lambda index: (shapes[index].size, not shapes[index].has_caption))
+    below = shapes[header + 1 :]
+    if 2 * sum(shape.values > 0 for shape in below) < len(below):
+        # Among rows of words alone, a header with a blank in it is not the fullest row but the first.
+        least = min(width // 2 + 1, shapes[header].size)
+        joined = [
+            i for i in wordy if i < header and numbers[i + 1] == numbers[i] + 1 and shapes[i + 1].size > 2
+        ]
+        return next((i for i in joined if shapes[i].size >= least and not shapes[i].has_caption), header)
+    if header and below:
+        before, after = (list(map(kind_of, rows[index])) for index in (header - 1, header + 1))
+        if before == after and (CODE in after or header > _MOST_DETAILS):
+            return _with_values(rows, shapes, width)  # It is a row of data with a word for a value.
+    return header
+
+
+def _with_values(rows: list[list[Cell]], shapes: list[_Shape], width: int) -> int | None:
+    """The first full row, if it is a header even though it holds numbers or dates."""
     first = next((i for i, s in enumerate(shapes) if 2 * s.size > width and not s.has_caption), 0)
-    periods = all(str(cell) in _YEARS for cell in rows[first] if kind_of(cell) == VALUE)
-    wordier = first + 1 < len(shapes) and shapes[first].labels > max(
-        shapes[first].values, *(s.labels for s in shapes[first + 1 :])
-    )
-    return first if shapes[first].labels and (periods or wordier) else None
+    labels, below = shapes[first].labels, shapes[first + 1 :]
+    years = all(str(cell) in _YEARS for cell in rows[first] if kind_of(cell) == VALUE)
+    wordier = below and labels > max(shapes[first].values, *(shape.labels for shape in below))
+    return first if labels and (years or wordier) else None

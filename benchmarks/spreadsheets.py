@@ -1,0 +1,175 @@
+"""A workbook into a queue and back out, beside pandas only reading it.
+
+`python -m benchmarks.spreadsheets [ordinary] [million] [wide] [export]`. Each measurement is a fresh
+process, timed after its imports. Its memory is the peak of that process plus that of its cell reader.
+"""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from openpyxl import Workbook
+
+from benchmarks.measuring import QUEUE, heading, line, verdict
+from prefect_queue import connect
+from prefect_queue.spreadsheets import ReadOptions, dispatch, export_items
+from prefect_queue.spreadsheets.names import column_letters
+
+ROWS = 100_000
+NAMES = ("numero", "proveedor", "nif", "fecha", "vence", "base", "iva", "unidades", "concepto", "pagada")
+MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def cells(self) -> tuple[str, ...]:
+        return f"{self.seconds:.2f}", f"{self.cpu_seconds:.2f}", f"{self.megabytes:.0f}"
+
+
+def write_workbook(path: Path, rows: int, columns: int = 10) -> Path:
+    """Invoices as Excel saves them, with shared strings. openpyxl would take minutes to write these."""
+    strings: dict[str, int] = {}
+    letters = [column_letters(number + 1) for number in range(columns)]
+
+    def text(value: str) -> str:
+        return f' t="s"><v>{strings.setdefault(value, len(strings))}'
+
+    def row_xml(row: int, cells: list[str]) -> bytes:
+        body = "".join(
+            f'<c r="{letter}{row}"{cell}</v></c>' for letter, cell in zip(letters, cells, strict=True)
+        )
+        return f'<row r="{row}" spans="1:{columns}">{body}</row>'.encode()
+
+    def sheet() -> Iterator[bytes]:
+        yield f'<worksheet {MAIN}><dimension ref="A1:{letters[-1]}{rows + 1}"/><sheetData>'.encode()
+        yield row_xml(1, [text(f"{NAMES[c % 10]}{c // 10 or ''}") for c in range(columns)])
+        for n in range(rows):
+            base = n * 7919 % 1_000_000 / 100
+            who = [text(f"F-{n:07}"), text(f"Proveedor {n % 500} S.A."), text(f"B{n % 500:08}")]
+            dates = [f' s="1"><v>{46_000 + n % 365 + days}' for days in (0, 30)]
+            amounts = [f"><v>{amount}" for amount in (base, round(base * 0.21, 2), n % 40)]
+            cells = [*who, *dates, *amounts, text(f"Pedido {n % 9000}"), f' t="b"><v>{n % 2}']
+            yield row_xml(n + 2, cells * (columns // 10))
+        yield b"</sheetData></worksheet>"
+
+    frame = Workbook()
+    frame.worksheets[0].cell(1, 1, 0).number_format = "dd/mm/yyyy"
+    frame.save(template := path.with_suffix(".template"))
+    declared = b'<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"/></Types>'  # noqa: E501
+    with ZipFile(template) as source, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=3) as archive:
+        for name in set(source.namelist()) - {"xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"}:
+            content = source.read(name)
+            archive.writestr(
+                name, content if b"sharedStrings" in content else content.replace(b"</Types>", declared)
+            )
+        with archive.open("xl/worksheets/sheet1.xml", "w") as file:
+            file.writelines(sheet())
+        archive.writestr(
+            "xl/sharedStrings.xml", f"<sst {MAIN}>{''.join(f'<si><t>{s}</t></si>' for s in strings)}</sst>"
+        )
+    return path
+
+
+def _with_pandas(path: Path) -> Callable[[], object]:
+    import pandas as pd
+
+    return lambda: pd.read_excel(path, engine="openpyxl")
+
+
+def _dispatching(path: Path, rows: int, reference: str | None = "numero") -> Callable[[], object]:
+    store = connect(f"sqlite:///{path}.{reference}.db")
+    store.create_queue(QUEUE)
+
+    def work() -> None:
+        summary = dispatch(store, path, QUEUE, ReadOptions(reference=reference))
+        assert summary.added + summary.existing == rows
+
+    return work
+
+
+def _exporting(path: Path, suffix: str, beside: bool) -> Callable[[], object]:
+    store = connect(f"sqlite:///{path}.numero.db")
+    return lambda: export_items(store, QUEUE, path.with_name(f"out{suffix}"), source=path if beside else None)
+
+
+def _usage() -> tuple[float, float]:
+    """CPU seconds and peak megabytes, of this process and its children."""
+    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
+    return sum(u.ru_utime + u.ru_stime for u in both), sum(u.ru_maxrss for u in both) / unit
+
+
+def _timed(prepare: Callable[..., Callable[[], object]], *arguments: Any) -> Cost:
+    work = prepare(*arguments)
+    started, cpu_before = time.perf_counter(), _usage()[0]
+    work()
+    cpu, megabytes = _usage()
+    return Cost(time.perf_counter() - started, cpu - cpu_before, megabytes)
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure(label: str, *job: Any, target: Callable[[Cost], str] = lambda cost: "") -> Cost:
+    cost: Cost = apart(_timed, *job)
+    line(label, *cost.cells(), target(cost))
+    return cost
+
+
+def main() -> None:
+    parts = sys.argv[1:] or ["ordinary", "million", "wide", "export"]
+    heading("Spreadsheets", "Work", "Seconds", "CPU seconds", "Peak MB", "Target")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        path = apart(write_workbook, folder / "ordinary.xlsx", ROWS)
+        pandas = (
+            measure("pandas with openpyxl reads 100,000 x 10", _with_pandas, path)
+            if "ordinary" in parts
+            else None
+        )
+
+        def beside_pandas(cost: Cost) -> str:
+            if pandas is None:
+                return ""
+            ratio = pandas.seconds / cost.seconds
+            return f"{ratio:.1f}x as fast, of 3x: {verdict(ratio >= 3)}; 600 MB: {verdict(cost.megabytes <= 600)}"
+
+        ordinary = measure("Dispatch 100,000 x 10", _dispatching, path, ROWS, target=beside_pandas)
+        if "ordinary" in parts:
+            measure("The same again, adding nothing", _dispatching, path, ROWS)
+            measure("The same without a reference", _dispatching, path, ROWS, None)
+        if "million" in parts:
+
+            def beside_ordinary(cost: Cost) -> str:
+                ratio = cost.seconds / ordinary.seconds
+                return f"{ratio:.1f}x as long, of 12x at most: {verdict(ratio <= 12)}"
+
+            large = apart(write_workbook, folder / "million.xlsx", 10 * ROWS)
+            measure("Dispatch 1,000,000 x 10", _dispatching, large, 10 * ROWS, target=beside_ordinary)
+        if "wide" in parts:
+            measure(
+                "Dispatch 5,000 x 200",
+                _dispatching,
+                apart(write_workbook, folder / "wide.xlsx", 5000, 200),
+                5000,
+            )
+        if "export" in parts:
+            for suffix in (".jsonl", ".csv", ".xlsx"):
+                measure(f"Export 100,000 as {suffix}", _exporting, path, suffix, False)
+            measure("Export 100,000 beside their source", _exporting, path, ".xlsx", True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+"""`dispatch` and `export`: rows in, results out."""
+
+from itertools import islice
+from typing import Any
+
+import click
+
+from prefect_queue.cli import output
+from prefect_queue.cli.options import json_option, with_selection, with_store, with_store_to_read
+from prefect_queue.cli.prefect_api import api_is_configured
+from prefect_queue.core.content import encode
+from prefect_queue.core.selection import Filters
+from prefect_queue.facade import Store
+from prefect_queue.spreadsheets import (
+    BadRows,
+    DispatchSummary,
+    Fault,
+    Reading,
+    ReadOptions,
+    export_items,
+    read_items,
+)
+from prefect_queue.spreadsheets import dispatch as add_rows
+from prefect_queue.spreadsheets.options import HELP
+
+_ROWS_SHOWN = 10
+_FIELDS_SHOWN = 7
+_CHANGES_SHOWN = 50
+
+# How each of ReadOptions' fields is given, where it is not `--its-name TEXT`.
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "reference": ("--reference", {"metavar": "COLUMN"}),
+    "fields": ("--field", {"metavar": "NAME=COLUMN[:TYPE]", "multiple": True}),
+    "header": ("--header/--no-header", {"default": True}),
+    "decimal": ("--decimal", {"type": click.Choice([".", ","])}),
+    "date_order": ("--date-order", {"type": click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False)}),
+    "hidden": ("--hidden", {"type": click.Choice(["include", "skip"])}),
+    "priority": ("--priority", {"metavar": "COLUMN"}),
+    "deadline": ("--deadline", {"metavar": "COLUMN"}),
+    "defer_until": ("--defer-until", {"metavar": "COLUMN"}),
+    "skip_bad_rows": ("--skip-bad-rows", {"is_flag": True}),
+    "again": ("--again", {"is_flag": True}),
+}
+
+
+def _with_read_options(command: Any) -> Any:
+    for name, help_text in reversed(HELP.items()):
+        flag, settings = _FLAGS.get(name, (f"--{name}", {}))
+        command = click.option(flag, name, help=help_text, **settings)(command)
+    return command
+
+
+@click.command()
+@click.argument("file", type=click.Path())
+@click.option("--queue", "-q", "queue_name", metavar="NAME", help="The queue to add to.")
+@_with_read_options
+@click.option("--update-waiting", is_flag=True, help="Apply changed rows to items never taken or edited.")
+@click.option("--dry-run", is_flag=True, help="Show what the file gives, and add nothing. Needs no queue.")
+@json_option
+@with_store
+def dispatch(
+    store: Store,
+    file: str,
+    queue_name: str | None,
+    update_waiting: bool,
+    dry_run: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Add a spreadsheet's rows to a queue.
+
+    FILE is .xlsx, .xlsm, .xls, .xlsb, .ods, .csv or .tsv. Nothing is added if any row is bad, and it is
+    safe to repeat: rows that are in the queue already are only compared.
+
+    \b
+    Example:
+      prefect-queue dispatch facturas.xlsx --queue facturas --reference numero \\
+        --field facturaId=numero:text --field monto=monto:number
+    """
+    if given["separator"] in ("tab", r"\t"):
+        given["separator"] = "\t"
+    options = ReadOptions(**{**given, "fields": list(given["fields"])})
+    try:
+        if dry_run:
+            schema = store.get_queue(queue_name).settings.schema if queue_name else None
+            _show_reading(read_items(file, options, schema=schema), options, as_json)
+        elif queue_name:
+            _show_summary(_add(store, file, queue_name, options, update_waiting), as_json)
+        else:
+            raise click.UsageError("Name the queue with --queue, or only look at the file with --dry-run.")
+    except BadRows as refusal:
+        _show_faults(refusal.faults)
+        raise click.ClickException(refusal.headline) from None
+
+
+def _add(
+    store: Store, file: str, queue_name: str, options: ReadOptions, update_waiting: bool
+) -> DispatchSummary:
+    if api_is_configured():
+        from prefect_queue.flows import dispatch_spreadsheet
+
+        summary: DispatchSummary = dispatch_spreadsheet(
+            file, queue_name, options, update_waiting=update_waiting, store=store
+        )
+        return summary
+    with output.progress("Dispatching") as advance:
+        return add_rows(store, file, queue_name, options, update_waiting=update_waiting, on_progress=advance)
+
+
+def _show_reading(reading: Reading, options: ReadOptions, as_json: bool) -> None:
+    for note in reading.notes:
+        output.note(note)
+    if reading.faults and not options.skip_bad_rows:
+        raise BadRows(reading.faults)
+    _show_faults(reading.faults)
+    if as_json:
+        for record in reading.records():
+            output.json_line(record)
+        return
+    records = list(reading.records(_ROWS_SHOWN))
+    if records:
+        names = list(islice(records[0]["specific_content"], _FIELDS_SHOWN))
+        # As JSON, so that the text "123" can be told from the number.
+        rows = [
+            [
+                r["row"],
+                r["reference"],
+                *(output.one_line(encode(r["specific_content"][n]).decode(), limit=30) for n in names),
+            ]
+            for r in records
+        ]
+        output.print_table(["Row", "Reference", *names], rows, right=["Row"])
+    partial = records and (
+        len(reading.items) > len(records) or len(records[0]["specific_content"]) > _FIELDS_SHOWN
+    )
+    rest = " --json shows them all, in full." if partial else ""
+    output.note(f"The file gives {output.counted(len(reading.items))}; nothing was added.{rest}")
+
+
+def _show_summary(summary: DispatchSummary, as_json: bool) -> None:
+    _show_faults(summary.faults)
+    if as_json:
+        output.json_line(summary.to_json())
+    else:
+        output.say(summary)
+        rows = [
+            (change.reference, ", ".join(change.fields), "updated" if change.updated else "kept as it was")
+            for change in summary.changes[:_CHANGES_SHOWN]
+        ]
+        if rows:
+            output.print_table(["Changed", "Fields that differ", "Item"], rows)
+        if len(summary.changes) > len(rows):
+            output.note(f"--json lists the other {len(summary.changes) - len(rows):,}.")
+    for note in summary.notes:
+        output.note(note)
+
+
+def _show_faults(faults: list[Fault]) -> None:
+    """All of them, so that one pass over the file can mend it. A table would be slow for thousands."""
+    for fault in faults:
+        click.echo(output.one_line(fault.with_value(), limit=1000).plain, err=True)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option(
+    "--source",
+    type=click.Path(),
+    metavar="WORKBOOK",
+    help="Write a copy of this file with the results beside each row.",
+)
+@click.option(
+    "--match",
+    metavar="COLUMN",
+    help="With --source: its reference column, if not the one that it was dispatched by.",
+)
+@with_selection
+@json_option
+@with_store_to_read
+def export(
+    store: Store, name: str, file: str, source: str | None, match: str | None, filters: Filters, as_json: bool
+) -> None:
+    """Write a queue's results as .xlsx, .csv or .jsonl.
+
+    \b
+    Examples:
+      prefect-queue export facturas failed.xlsx --status failed
+      prefect-queue export facturas results.xlsx --source facturas.xlsx
+    """
+    if match and not source:
+        raise click.UsageError("--match goes with --source.")
+    options = ReadOptions(reference=match) if match else None
+    with output.progress("Exporting", store.count_items(name, **filters)) as advance:
+        count = export_items(
+            store, name, file, source=source, options=options, on_progress=advance, **filters
+        )
+    if as_json:
+        output.json_line({"file": file, "items": count})
+    else:
+        output.say(f"Wrote {output.counted(count)} to {file}")
+    if source and not count:
+        output.warn(f"No row of {source} matches an item. Name its reference column with --match.")

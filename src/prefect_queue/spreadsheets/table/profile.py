@@ -1,0 +1,68 @@
+"""What a table's rows of data look like, and how one row compares with them."""
+
+from collections import Counter
+from datetime import date
+from statistics import median_high
+from typing import NamedTuple
+
+from prefect_queue.spreadsheets.grid import Cell, Grid
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, kind_of
+from prefect_queue.spreadsheets.values.dates import is_date
+
+_CELLS_SAMPLED = 5000
+
+
+class Entry(NamedTuple):
+    """A cell that holds something."""
+
+    place: int
+    cell: Cell
+    kind: str | None
+    fits: bool
+    """Its column usually holds this kind of cell."""
+
+    @property
+    def identifies(self) -> bool:
+        """A code or a date in its proper place, which totals and remarks do not have."""
+        dated = isinstance(self.cell, date) or (type(self.cell) is str and is_date(self.cell))
+        return self.fits and (self.kind == CODE or (self.kind == VALUE and dated))
+
+
+class Profile:
+    """The grid's rows from `start` on. `keys` are the places of the reference's columns, if it is named."""
+
+    def __init__(self, grid: Grid, start: int, keys: list[int]) -> None:
+        self.grid = grid
+        self.keys = keys
+        self.indexes = range(start, len(grid.rows))
+        self.columns = list(grid.columns.values())
+        self.sizes = [len(row) - row.count(None) for row in zip(*self.columns, strict=True)]
+        self.usual_size = usual_size(self.sizes[start:])
+        full = [index for index in self.indexes if self.sizes[index] >= self.usual_size]
+        sample = full[: max(20, _CELLS_SAMPLED // len(self.columns))]
+        self.usual_kinds = [_usual_kinds([cells[index] for index in sample]) for cells in self.columns]
+
+    def entries(self, index: int) -> list[Entry]:
+        found = []
+        for place, cell in filled(self.grid.row(index)):
+            kind, usual = kind_of(cell), self.usual_kinds[place]
+            fits = kind in usual or (WORDS in usual and kind not in (VALUE, CODE))
+            found.append(Entry(place, cell, kind, fits))
+        return found
+
+    def is_thin(self, entries: list[Entry]) -> bool:
+        return len(entries) < self.usual_size
+
+    def follows_gap(self, index: int) -> bool:
+        return index > self.indexes.start and self.grid.rows[index] - self.grid.rows[index - 1] > 1
+
+
+def usual_size(sizes: list[int]) -> int:
+    """How many cells a full row has: the upper quartile, since notes and blanks only lower the count."""
+    return median_high(sorted(sizes)[len(sizes) // 2 :])
+
+
+def _usual_kinds(cells: list[Cell]) -> set[str | None]:
+    kinds = Counter(kind_of(cell) for cell in cells if cell is not None)
+    # A column with no usual kind, such as one of addresses, is free text.
+    return {kind for kind, count in kinds.items() if count * 4 > kinds.total()} or {WORDS}

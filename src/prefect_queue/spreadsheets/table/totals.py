@@ -1,0 +1,109 @@
+"""Finds totals and subtotals, and keeps the invoices of a supplier named Total."""
+
+import re
+from itertools import accumulate
+
+from prefect_queue.spreadsheets.grid import Broken, Cell
+from prefect_queue.spreadsheets.table.kinds import WORDS
+from prefect_queue.spreadsheets.table.profile import Entry, Profile
+from prefect_queue.spreadsheets.values.numbers import MARKS, is_number, read_number
+
+_LAST_ROWS = 5
+_WORD = r"(?:sub-? ?)?tota(?:l|les|ls|is|le|ux)|sum|sumas?|sumatori[ao]|soma|summe|gesamt(?:summe)?"
+_LABEL = re.compile(rf"(?:^|[\s*])(?:{_WORD})(?:[\s:*(]|\.?$)", re.IGNORECASE)
+_PLAIN_LABEL = re.compile(
+    rf"\W*(?:(?:grand?|importe|monto|suma|net) )?(?:{_WORD})"
+    r"(?: (?:general(?:es)?|geral|final|global|a pagar|y sigue|amount|due))?\W*",
+    re.IGNORECASE,
+)
+
+
+class Totals:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._sums: dict[tuple[int, str], list[float]] = {}
+        self._last_rows = profile.indexes[-_LAST_ROWS:]
+        self._found: dict[int, bool] = {}
+
+    def find(self) -> dict[int, bool]:
+        """The index of each row that looks like a total, and whether it surely is one."""
+        for index in sorted({*self._labelled(), *self._last_rows}):
+            if (sure := self._judge(index)) is not None:
+                self._found[index] = sure
+        return self._found
+
+    def _labelled(self) -> set[int]:
+        profile = self._profile
+        thin = [index for index in profile.indexes if profile.sizes[index] < profile.usual_size]
+        found: set[int] = set()
+        for place, cells in enumerate(profile.columns):
+            indexes = profile.indexes if place == 0 or place in profile.keys else thin
+            texts = {cells[index] for index in indexes if type(cells[index]) is str}
+            if labels := set(filter(_LABEL.search, texts)):
+                found.update(index for index in indexes if cells[index] in labels)
+        return found
+
+    def _judge(self, index: int) -> bool | None:
+        profile = self._profile
+        entries = profile.entries(index)
+        labels = [entry for entry in entries if type(entry.cell) is str and _LABEL.search(entry.cell)]
+        others = [entry for entry in entries if entry not in labels]
+        amounts = [entry for entry in others if _is_amount(entry.cell)]
+        thin = profile.is_thin(entries)
+        keyed = bool(profile.keys) and {e.place for e in others if e.fits}.issuperset(profile.keys)
+        identified = any(entry.identifies for entry in others)
+        if not labels:
+            if not thin or identified or len(others) - len(amounts) > 1 or not amounts:
+                return None
+            largest = max(
+                amounts, key=lambda entry: abs(_amount(entry.cell, ".") or _amount(entry.cell, ","))
+            )
+            named = any(entry.fits and entry.place in (profile.keys or [0]) for entry in others)
+            return not named if self._adds_up(index, [largest], least=2) else None
+
+        label = labels[0]
+        plain = bool(_PLAIN_LABEL.fullmatch(label.cell))
+        leading = label is entries[0] or label.place in profile.keys
+        if leading and not label.fits and not keyed:  # Words where codes or numbers belong.
+            return plain or thin or self._adds_up(index, amounts, least=1)
+        if identified:
+            return None
+        # Besides its amounts, a total names at most a currency.
+        bare = all(e in amounts or (e.kind == WORDS and len(e.cell) <= 3) for e in others)
+        if keyed:  # Unless that reference is really a count of rows.
+            return True if bare and thin and self._adds_up(index, amounts, least=2) else None
+        if (bare and thin) or (plain and profile.keys == [label.place]):
+            return True
+        if (thin or (bare and leading)) and self._adds_up(index, amounts, least=2):
+            return True
+        last = index == profile.indexes[-1]
+        return False if leading and ((plain and (bare or thin)) or (bare and last)) else None
+
+    def _adds_up(self, index: int, amounts: list[Entry], *, least: int) -> bool:
+        """Whether an amount is the sum of its column since the last total, or since the top."""
+        start = self._profile.indexes.start
+        since = next(reversed(self._found), start - 1) + 1
+        for place, cell, *_ in amounts:
+            cells = self._profile.columns[place]
+            for mark in MARKS if type(cell) is str else MARKS[:1]:
+                if (place, mark) not in self._sums:
+                    self._sums[place, mark] = [0, *accumulate(_amount(other, mark) for other in cells)]
+                sums = self._sums[place, mark]
+                expected = [sums[index] - sums[since]] if index - since >= least else []
+                if self._found and index in self._last_rows:
+                    expected.append(
+                        sums[index] - sums[start] - sum(_amount(cells[i], mark) for i in self._found)
+                    )
+                if any(total and abs(_amount(cell, mark) - total) < 0.011 for total in expected):
+                    return True
+        return False
+
+
+def _is_amount(cell: Cell) -> bool:
+    return type(cell) in (int, float, Broken) or (type(cell) is str and is_number(cell))
+
+
+def _amount(cell: Cell, mark: str) -> float:
+    if type(cell) is str:
+        return float(read_number(cell, mark) or 0)
+    return cell if type(cell) in (int, float) and abs(cell) < 1e18 else 0

@@ -1,0 +1,184 @@
+import pickle
+from datetime import date, datetime
+
+import pytest
+
+from prefect_queue import BusinessError, QueueNotFound
+from prefect_queue.spreadsheets import BadRows, ReadOptions, SpreadsheetError, dispatch, read_items
+from tests.support.sheets import HEADER, INVOICES, faults, read, references
+
+TABLE = [HEADER, *INVOICES]
+BY_NUMBER = ReadOptions(reference="numero", fields={"facturaId": "numero:text", "monto": "monto:number"})
+
+
+@pytest.fixture
+def run(store):
+    store.create_queue("q")
+    return lambda source, options=BY_NUMBER, **more: dispatch(store, source, "q", options, **more)
+
+
+def test_rows_become_items_that_remember_their_origin(store, run, xlsx):
+    progress = []
+    summary = run(xlsx([["Enero"], *TABLE]), on_progress=lambda *counts: progress.append(counts))
+    assert (str(summary), progress) == ("3 added, 0 already there", [(3, 3)])
+    item = store.list_items("q")[1]
+    assert item.specific_content == {"facturaId": "F-2", "monto": 200}
+    assert (item.source_file, item.source_sheet, item.source_row) == ("facturas.xlsx", "Facturas", 4)
+    [batch] = store.list_batches("q")
+    assert (batch.id, batch.milestones) == (summary.batch_id, ["sealed"])
+    assert ReadOptions.from_json(batch.options) == BY_NUMBER
+
+
+def test_the_same_rows_in_another_format_add_nothing(run, xlsx, csv_file):
+    run(xlsx(TABLE))
+    assert str(run(csv_file(TABLE))) == "0 added, 3 already there"
+
+
+def test_the_queue_is_checked_before_the_file(store):
+    with pytest.raises(QueueNotFound):
+        dispatch(store, "missing.xlsx", "nowhere")
+
+
+def test_a_bad_row_adds_nothing_unless_it_is_skipped(store, run, xlsx):
+    path = xlsx([*TABLE, ["F-4", "Sol", "secreto"], [None, "Luna", 5], ["F-6", "Mar", 6]])
+    with pytest.raises(BadRows) as refusal:
+        run(path)
+    assert str(refusal.value).splitlines()[1:] == [
+        "Facturas!C5, monto, F-4: is not a number",
+        "Facturas!A6, numero: is empty, and the reference needs it",
+    ]
+    assert pickle.loads(pickle.dumps(refusal.value)).faults == refusal.value.faults
+    assert store.list_items("q") == store.list_batches("q") == []
+    summary = run(path, ReadOptions(reference="numero", fields=["monto:number"], skip_bad_rows=True))
+    assert str(summary) == "4 added, 0 already there, 2 bad rows skipped"
+    assert summary.faults == refusal.value.faults
+    assert "secreto" not in f"{summary.to_json()} {summary!r}"
+
+
+def test_rows_that_share_a_reference(csv_file):
+    reading = read(
+        csv_file([*TABLE, INVOICES[0], ["F-2", "ACME", 999], ["F-3", "#N/A", 1]]), reference="numero"
+    )
+    assert references(reading) == ["F-1"]
+    assert [fault.row for fault in reading.faults] == [3, 4, 6, 7]
+    assert reading.faults[0].problem == "rows 3, 6 share this reference and differ in monto"
+    assert reading.notes == ["Left out row 5 as the same as an earlier row."]
+
+
+def test_rows_that_share_a_reference_and_differ_only_in_unused_columns_are_one_item(csv_file):
+    path = csv_file([*TABLE, ["F-2", "Otro", 200]])
+    assert references(read(path, reference="numero", fields=["monto"])) == ["F-1", "F-2", "F-3"]
+
+
+def test_a_template_needs_all_its_parts(sheet):
+    path = sheet(
+        [["numero", "línea", "fecha"], ["F-1", 1, date(2026, 1, 31)], ["F-1", None, date(2026, 1, 31)]]
+    )
+    reading = read(path, reference="{Numero}-{linea} 100% {fecha}")
+    assert references(reading) == ["F-1-1 100% 2026-01-31"]
+    assert [fault.cell for fault in reading.faults] == ["B3"]
+
+
+def test_a_reference_past_the_limit_is_a_bad_row(csv_file):
+    assert "too long" in faults(csv_file([HEADER, ["x" * 257, "ACME", 1]]), reference="numero")[0]
+
+
+def test_a_changed_row_is_listed_and_applied_only_on_request(store, run, csv_file):
+    run(csv_file(TABLE))
+    store.get_queue_item("q")
+    path = csv_file([HEADER, ["F-1", "x", 1], ["F-2", "x", 2], INVOICES[2]])
+    summary = run(path)
+    assert str(summary) == "0 added, 3 already there, 2 changed"
+    assert [(change.reference, change.fields) for change in summary.changes] == [
+        ("F-1", ["monto"]),
+        ("F-2", ["monto"]),
+    ]
+    assert "--update-waiting" in summary.notes[-1]
+    assert run(path, update_waiting=True).updated == 1
+    assert [item.specific_content["monto"] for item in store.list_items("q")] == [100.5, 2, 50.25]
+
+
+def test_without_a_reference_only_new_rows_are_added(run, csv_file, xlsx):
+    assert run(csv_file([*TABLE, INVOICES[0]]), None).added == 4
+    grown = [
+        [title.upper() for title in HEADER],
+        *INVOICES[::-1],
+        INVOICES[0],
+        INVOICES[0],
+        ["F-9", "Sol", "n/a"],
+    ]
+    summary = run(csv_file([row[::-1] for row in grown]), None)
+    assert (summary.added, summary.existing) == (2, 4)
+    assert "--again" in " ".join(summary.notes)
+    assert run(xlsx(TABLE), None).added == 0
+    assert [run(xlsx(TABLE), ReadOptions(again=True)).added for _ in range(2)] == [3, 3]
+
+
+def test_references_made_from_content_never_change(csv_file):
+    """If they did, every row that was queued before would be queued again."""
+    assert references(read(csv_file([HEADER, INVOICES[0]]))) == ["row-9ff276a214376e0f8b7d-1"]
+
+
+def test_again_does_not_get_around_a_reference(csv_file):
+    with pytest.raises(SpreadsheetError, match="only once"):
+        read(csv_file(TABLE), reference="numero", again=True)
+
+
+def test_uipaths_layout_loads_as_it_is(store, run, saved):
+    run(
+        saved(
+            "Reference,Priority,Deadline,Postpone,monto\nA,Low,2030-01-31,,1\nB,High,,2030-01-01 09:00,2\nC,,,,9\n"
+        ),
+        None,
+    )
+    low, high, plain = store.list_items("q")
+    assert [(item.reference, item.priority) for item in (low, high, plain)] == [
+        ("A", "low"),
+        ("B", "high"),
+        ("C", "normal"),
+    ]
+    assert low.deadline.astimezone().replace(tzinfo=None, microsecond=0) == datetime(2030, 1, 31, 23, 59, 59)
+    assert high.defer_until == datetime(2030, 1, 1, 9).astimezone()
+
+
+def test_scheduling_from_named_columns(csv_file):
+    path = csv_file([["n", "prioridad", "vence"], ["F-1", "Alta", "31/01/2030"], ["F-2", "ya", "01/02/2030"]])
+    reading = read(path, reference="n", priority="prioridad", deadline="vence")
+    assert [(item.priority, item.deadline.astimezone().date()) for item in reading.items] == [
+        ("high", date(2030, 1, 31))
+    ]
+    assert str(reading.faults[0]) == "facturas.csv!B3, prioridad, F-2: is not high, normal or low"
+
+
+def test_a_transform_changes_drops_and_refuses_rows(csv_file):
+    def transform(row):
+        if row["monto"] == 200:
+            raise BusinessError("200 is too much")
+        return {"céntimos": round(row["monto"] * 100)} if row["monto"] > 100 else None
+
+    reading = read_items(csv_file(TABLE), BY_NUMBER, transform=transform)
+    assert [record["specific_content"] for record in reading.records()] == [{"céntimos": 10050}]
+    [fault] = reading.faults
+    assert "200" not in str(fault)
+    assert "200 is too much" in fault.with_value()
+
+
+def test_a_row_that_misfits_the_queues_schema_is_a_bad_row(store, csv_file):
+    store.create_queue("q", schema={"properties": {"monto": {"maximum": 150}}})
+    with pytest.raises(BadRows, match=r"facturas.csv!C3, monto, F-2: .*maximum 150"):
+        dispatch(store, csv_file(TABLE), "q", BY_NUMBER)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"range": "5A"}, "not a range"),
+        ({"fields": ["a=b", "a=c"]}, "twice"),
+        ({"fields": ["=b"]}, "NAME=COLUMN"),
+        ({"hidden": "yes"}, "hidden"),
+        ({"shet": "a"}, "no option 'shet'"),
+    ],
+)
+def test_wrong_options_are_named(options, message):
+    with pytest.raises(SpreadsheetError, match=message):
+        ReadOptions.from_json(options)

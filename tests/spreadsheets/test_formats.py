@@ -1,0 +1,331 @@
+import shutil
+import struct
+import subprocess
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
+
+from prefect_queue.spreadsheets import SpreadsheetError
+from tests.support.sheets import (
+    HEADER,
+    INVOICES,
+    contents,
+    faults,
+    read,
+    references,
+    rewrite,
+    values,
+    write_xlsx,
+)
+
+TABLE = [HEADER, *INVOICES]
+TEXT = "numero;proveedor;monto\nF-1;Ñandú S.A.;100,5\nF-2;ACME;200\nF-3;Pérez y Cía;50,25\n"
+SPELLINGS = {
+    "semicolons": TEXT,
+    "tabs": TEXT.replace(";", "\t"),
+    "bars": TEXT.replace(";", "|"),
+    "commas and spaces": TEXT.replace(",", ".").replace(";", ", "),
+    "byte order mark": "\ufeff" + TEXT,
+    "Windows line ends": TEXT.replace("\n", "\r\n"),
+    "old Mac line ends": TEXT.replace("\n", "\r"),
+    "no last line end": TEXT.strip(),
+    "sep line": "\ufeffsep=^\r\n" + TEXT.replace(";", "^"),
+    "trailing separators": TEXT.replace("\n", ";\n") + ";;;\n;;;\n",
+    "trailing separators on data only": TEXT.replace("\n", ";\n").replace(";\n", "\n", 1),
+    "title with commas": "Facturas, abonos, y otros\n\n" + TEXT,
+    "decomposed accents and padding": TEXT.replace("ú S", "u\u0301\xa0S").replace("ACME", " ACME\x00"),
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_text_files_read_alike(saved, text):
+    assert values(saved(text)) == INVOICES
+
+
+def test_one_column_of_decimal_commas_is_not_split(saved):
+    assert values(saved("monto\n1,5\n2,25\n")) == [[1.5], [2.25]]
+
+
+def test_tabs_under_the_name_of_a_workbook(saved):
+    assert values(saved(SPELLINGS["tabs"], "erp.xls")) == INVOICES
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(saved, encoding):
+    path = saved(TEXT.encode(encoding))
+    with pytest.raises(SpreadsheetError, match="--encoding cp1252"):
+        read(path)
+    assert values(path, encoding=encoding) == INVOICES
+
+
+def test_utf16_is_not_taken_for_utf8_even_without_accents(saved):
+    with pytest.raises(SpreadsheetError, match="--encoding"):
+        read(saved("a,b\n1,2\n".encode("utf-16-le")))
+
+
+def test_an_unknown_encoding_is_named(saved):
+    with pytest.raises(SpreadsheetError, match="no text encoding named 'ansii'"):
+        read(saved(TEXT), encoding="ansii")
+
+
+def test_a_stray_separator_makes_a_bad_row_and_no_wrong_amount(saved):
+    path = saved("numero,proveedor,monto\nF-1,ACME,5\nF-2,Sol,1,250.00\nF-3,Luna,7\n")
+    reading = read(path, reference="numero")
+    assert [fault.row for fault in reading.faults] == [3]
+    assert [r["specific_content"]["monto"] for r in reading.records()] == [5, 7]
+
+
+def test_an_unclosed_quote_does_not_swallow_rows(saved):
+    with pytest.raises(SpreadsheetError, match=r"Row 2 .* quotation mark"):
+        read(saved('numero,proveedor\nF-1,"ACME\nF-2,Sol\nF-3,"Luna"\n'))
+
+
+def test_a_text_file_cut_in_its_last_row(saved):
+    assert "may be truncated" in faults(saved(TEXT[:-12]))[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (b"", "a.xlsx", "is empty"),
+        (b"\n \n,,\n", "a.csv", "is empty"),
+        (b"hello", "a.xlsx", "not a workbook"),
+        (b"PK\x03\x04broken", "a.xlsx", "damaged"),
+        (b"\xd0\xcf\x11\xe0" + bytes(600), "a.xls", "damaged"),
+        (b"<html><table></table></html>", "a.xls", "web page"),
+    ],
+)
+def test_an_unreadable_file_gets_one_sentence(saved, content, name, message):
+    with pytest.raises(SpreadsheetError, match=message):
+        read(saved(content, name))
+
+
+def test_a_missing_file_and_a_folder(tmp_path):
+    with pytest.raises(SpreadsheetError, match="does not exist"):
+        read(tmp_path / "none.xlsx")
+    with pytest.raises(SpreadsheetError, match="is not a file"):
+        read(tmp_path)
+
+
+def test_a_truncated_workbook(xlsx, saved):
+    with pytest.raises(SpreadsheetError, match="truncated"):
+        read(saved(xlsx(TABLE).read_bytes()[:2000], "cut.xlsx"))
+
+
+def test_a_workbook_whose_sheet_stops_halfway(xlsx):
+    with pytest.raises(SpreadsheetError, match="truncated"):
+        read(rewrite(xlsx(TABLE), rb'<row r="4".*', b""))
+
+
+def test_a_workbook_with_a_password(saved):
+    """Excel puts an encrypted workbook in a compound file, as a stream named EncryptedPackage."""
+    free, end = 0xFFFFFFFF, 0xFFFFFFFE
+
+    def entry(name, kind, child):
+        encoded = name.encode("utf-16-le") + b"\0\0"
+        return struct.pack("<64sHBBIII36xIQ", encoded, len(encoded), kind, 1, free, free, child, end, 0)
+
+    head = struct.pack(
+        "<8s16x5H6x9I",
+        bytes.fromhex("d0cf11e0a1b11ae1"),
+        62,
+        3,
+        0xFFFE,
+        9,
+        6,
+        0,
+        1,
+        1,
+        0,
+        4096,
+        end,
+        0,
+        end,
+        0,
+    )
+    head += struct.pack("<109I", 0, *[free] * 108)
+    table = struct.pack("<128I", 0xFFFFFFFD, end, *[free] * 126)
+    directory = (entry("Root Entry", 5, 1) + entry("EncryptedPackage", 2, free)).ljust(512, b"\0")
+    with pytest.raises(SpreadsheetError, match="protected by a password"):
+        read(saved(head + table + directory, "secret.xlsx"))
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """One workbook as LibreOffice saves it in each format."""
+    office = shutil.which("soffice") or pytest.skip("LibreOffice is not installed")
+    folder = tmp_path_factory.mktemp("formats")
+    rows = [
+        ["Facturas de enero"],
+        ["numero", "proveedor", "monto", "fecha"],
+        ["00123", "ACME", "=50+50.5", date(2026, 1, 31)],
+        ["F-2", None, 200, datetime(2026, 2, 1, 11, 30)],
+        ["F-3", "Sol", "=1/0", date(2026, 2, 2)],
+        ["Total", None, "=SUM(C3:C4)"],
+    ]
+    source = write_xlsx(folder / "source.xlsx", rows, lambda sheet: sheet.merge_cells("B3:B4"))
+
+    def convert(suffix):
+        profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+        command = [office, profile, "--headless", "--convert-to", suffix, "--outdir", folder / "out", source]
+        subprocess.run(command, check=True, capture_output=True)
+        return folder / "out" / f"source.{suffix}"
+
+    return convert
+
+
+@pytest.mark.parametrize("suffix", ["xls", "ods", "xlsm"])
+def test_other_formats_read_alike_under_any_name(converted, suffix):
+    path = converted(suffix)
+    for name in (path, shutil.copy(path, path.with_name("renamed.xlsx"))):
+        reading = read(name, reference="numero")
+        assert [list(record["specific_content"].values()) for record in reading.records()] == [
+            ["00123", "ACME", 100.5, "2026-01-31"],
+            ["F-2", "ACME", 200, "2026-02-01T11:30:00"],
+        ]
+        assert [str(fault) for fault in reading.faults] == ["Facturas!C5, monto, F-3: is an error cell"]
+
+
+def test_the_binary_format(tmp_path):
+    def record(kind, body=b""):
+        return (
+            (bytes([kind]) if kind < 128 else bytes([kind & 127 | 128, kind >> 7]))
+            + bytes([len(body)])
+            + body
+        )
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    cells = b""
+    for number, row in enumerate(TABLE):
+        cells += record(0, struct.pack("<I21x", number))
+        for column, value in enumerate(row):
+            place = struct.pack("<II", column, 0)
+            cells += (
+                record(6, place + text(value))
+                if isinstance(value, str)
+                else record(5, place + struct.pack("<d", value))
+            )
+    links = '<Relationships><Relationship Id="{}" Type="{}" Target="{}"/></Relationships>'
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/"
+    with ZipFile(path := tmp_path / "facturas.xlsb", "w") as archive:
+        archive.writestr("_rels/.rels", links.format("r0", kinds + "officeDocument", "xl/workbook.bin"))
+        archive.writestr(
+            "xl/_rels/workbook.bin.rels", links.format("r1", kinds + "worksheet", "worksheets/sheet1.bin")
+        )
+        sheets = record(156, struct.pack("<II", 0, 1) + text("r1") + text("Facturas"))
+        archive.writestr("xl/workbook.bin", record(131) + record(143) + sheets + record(144) + record(132))
+        size = record(148, struct.pack("<4I", 0, 3, 0, 2))
+        archive.writestr(
+            "xl/worksheets/sheet1.bin", record(129) + size + record(145) + cells + record(146) + record(130)
+        )
+    assert values(path) == INVOICES
+
+
+@pytest.mark.parametrize("epoch", [None, CALENDAR_MAC_1904])
+def test_workbook_values_keep_their_types(xlsx, epoch):
+    row = ["00123", "NA", "123456789012345678", 7.0, True, date(2026, 1, 31), datetime(2026, 1, 31, 9, 5)]
+    path = xlsx(
+        [list("abcdefghi"), [*row, time(9, 30), timedelta(hours=26)]],
+        lambda sheet: epoch and setattr(sheet.parent, "epoch", epoch),
+    )
+    found = values(path)[0]
+    assert found == [*row[:5], "2026-01-31", "2026-01-31T09:05:00", "09:30:00", "26:00:00"]
+    assert type(found[3]) is int
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("00000", "00123"),
+        ('"F-"0000', "F-0123"),
+        ("000\\-000", "000-123"),
+        ("00", "123"),
+        ("0.00", 123),
+        ("#,##0", 123),
+        ('0" kg"', 123),
+        ("000.00", 123),
+    ],
+)
+def test_a_zero_padding_format_keeps_its_zeros(xlsx, code, shown):
+    path = xlsx([["numero"], [123]], lambda sheet: setattr(sheet["A2"], "number_format", code))
+    assert values(path) == [[shown]]
+    assert references(read(path, reference="numero")) == [str(shown)]
+    assert values(path, fields=["numero:integer"]) == [[123]]
+
+
+def test_merged_cells_are_filled(xlsx):
+    path = xlsx([[1, 2, 3], [None, 5, None]], lambda s: [s.merge_cells(area) for area in ("A1:A2", "B2:C2")])
+    assert values(path, header=False) == [[1, 2, 3], [1, 5, 5]]
+
+
+def test_broken_cells_matter_only_in_used_columns(xlsx):
+    path = xlsx([HEADER, ["F-1", "#N/A", 5], ["F-2", "ACME", "=1+1"], ["F-3", "Sol", 7]])
+    assert [fault.cell for fault in read(path, reference="numero").faults] == ["B2", "C3"]
+    assert len(contents(path, reference="numero", fields=["numero"])) == 3
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (b"><f>1+1</f><v>2</v>", 2),
+        (b' t="str"><f>""</f><v></v>', None),
+        (b'><f t="shared" si="0"/><v>3</v>', 3),
+    ],
+)
+def test_a_formula_gives_its_stored_result(xlsx, stored, expected):
+    path = rewrite(xlsx([HEADER, ["F-1", "ACME", "=1+1"]]), rb"><f>.*?(?=</c>)", stored)
+    assert contents(path)[0]["monto"] == expected
+
+
+def test_a_placeholder_zero_is_no_result(xlsx):
+    path = rewrite(xlsx([HEADER, ["F-1", "ACME", "=1+1"]]), rb"</f>.*?(?=</c>)", b"</f><v>0</v>")
+    assert "no stored result" in faults(path)[0]
+    assert values(rewrite(path, rb' fullCalcOnLoad="1"', b"", "xl/workbook.xml")) == [["F-1", "ACME", 0]]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [(rb"<(/?)(?=\w)", rb"<\1x:"), (rb"xmlns=", rb"xmlns:x=")],
+        [(rb' r="[A-Z]*\d+"', b"")],
+        [(rb'<c (r="\w+")([^>]*?)( ?/?)>', rb"<c\2 \1\3>")],
+        [(rb'"', b"'")],
+        [(rb"><(?=c |row|/row|f>|v|/c>)", b">\n  <")],
+    ],
+    ids=["prefixes", "no addresses", "address last", "single quotes", "indented"],
+)
+def test_other_writers_xml_is_scanned_as_well(xlsx, edits):
+    def adjust(sheet):
+        sheet["A2"].number_format = "0000"
+        sheet.row_dimensions[3].hidden = True
+
+    path = xlsx([HEADER, [1, "ACME", 5], [2, "Sol", 6], [3, "Luna", "=1+1"]], adjust)
+    for edit in edits:
+        rewrite(path, *edit)
+    reading = read(path, reference="numero", hidden="skip")
+    assert references(reading) == ["0001"]
+    assert [fault.cell for fault in reading.faults] == ["C4"]
+
+
+def test_a_data_frame():
+    frame = pd.DataFrame(
+        {
+            "id": pd.array([9007199254740993, 9007199254740992], dtype="Int64"),
+            "unidades": [3, np.nan],
+            "tasa": np.array([0.1, 0.5], dtype="float32"),
+            "fecha": [pd.Timestamp("2026-01-31"), pd.NaT],
+            "exacto": [Decimal("1.10"), None],
+            7: ["00123", "NA"],
+        }
+    )
+    assert values(frame.set_index("id"), reference="id") == [
+        [9007199254740993, 3, 0.1, "2026-01-31", "1.10", "00123"],
+        [9007199254740992, None, 0.5, None, None, "NA"],
+    ]

@@ -1,0 +1,209 @@
+from datetime import date
+
+import pytest
+
+from prefect_queue.spreadsheets import SpreadsheetError
+from tests.support.sheets import HEADER, INVOICES, contents, faults, read, references, values
+
+TABLE = [HEADER, *INVOICES]
+DAY = date(2026, 1, 31)
+AROUND = {
+    "title": [["Facturas de enero"], [], *TABLE],
+    "export details": [["Empresa:", "ACME"], ["Fecha", DAY], ["Filas", 3], *TABLE],
+    "captioned details as wide as the table": [["Usuario:", "ana", DAY], *TABLE],
+    "group names": [["Datos", None, "Importes"], *TABLE],
+    "offset": [[], *([None, *row] for row in TABLE)],
+    "empty rows": [HEADER, [], INVOICES[0], [], [], *INVOICES[1:]],
+    "units": [HEADER, [None, None, "EUR"], *INVOICES],
+    "section names": [HEADER, ["Enero"], *INVOICES[:2], ["Febrero"], INVOICES[2]],
+    "header on each page": [HEADER, *INVOICES[:2], [], HEADER, INVOICES[2]],
+    "total as the reference": [*TABLE, ["Total", None, 350.75]],
+    "stale total": [*TABLE, ["TOTAL GENERAL:", None, 999]],
+    "total with a count": [*TABLE, ["Total", "3 facturas", 350.75]],
+    "total beside the amount": [*TABLE, [None, "Total facturas", 350.75]],
+    "total of a month": [*TABLE, ["Total enero 2026", None, 350.75]],
+    "total without a label": [*TABLE, [None, None, 350.75]],
+    "total under another name": [*TABLE, ["A pagar", None, 350.75]],
+    "total as a formula": [*TABLE, ["Suma", None, "=SUM(C2:C4)"]],
+    "subtotals": [HEADER, *INVOICES[:2], ["Subtotal", None, 300.5], INVOICES[2], ["Total", None, 350.75]],
+    "taxes below": [*TABLE, [], [None, "Base", 350.75], [None, "IVA 21%", 73.66], [None, "Total", 424.41]],
+    "notes": [*TABLE, [], ["Revisado por Ana"], ["Página 1 de 1"]],
+    "note right below": [*TABLE, ["* Importes sin IVA"]],
+    "count below": [*TABLE, ["Registros:", 3]],
+    "signature below a total": [*TABLE, ["Total", None, 350.75], [], ["Generado el", DAY]],
+}
+
+
+@pytest.mark.parametrize("reference", ["numero", None])
+@pytest.mark.parametrize("rows", AROUND.values(), ids=AROUND)
+def test_only_the_invoices_are_read(csv_file, rows, reference):
+    assert values(csv_file(rows), reference=reference) == INVOICES
+
+
+@pytest.mark.parametrize("rows", AROUND.values(), ids=AROUND)
+def test_only_the_invoices_are_read_from_a_workbook(xlsx, rows):
+    assert values(xlsx(rows), reference="numero") == INVOICES
+
+
+def test_every_row_left_out_is_named(csv_file):
+    notes = read(csv_file([["Enero"], *TABLE, ["Total", None, 350.75], [], ["Revisado por Ana"]])).notes
+    assert notes == [
+        "Left out row 1 above the header.",
+        "Left out row 6 as totals.",
+        "Left out row 8 as notes.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        ["F-4", "Total", 350.75],
+        ["F-4", "Total España S.A.", 10],
+        ["TOTAL-4", "ACME", 10],
+        ["F-4", None, None],
+        ["X99", None, 10],
+        ["F-4", None, 350.75],
+        ["pendiente", "ACME", 10],
+    ],
+)
+@pytest.mark.parametrize("reference", ["numero", None])
+@pytest.mark.parametrize("gap", [[], [[]]])
+def test_an_odd_last_invoice_is_kept(csv_file, last, reference, gap):
+    assert values(csv_file([*TABLE, *gap, last]), reference=reference) == [*INVOICES, last]
+
+
+@pytest.mark.parametrize("gap", [[], [[]]])
+def test_a_last_invoice_without_a_reference_is_a_bad_row_and_no_note(csv_file, gap):
+    wide = [[*row, "x", "y"] for row in INVOICES]
+    path = csv_file([[*HEADER, "a", "b"], *wide, *gap, [None, "ACME", 7]])
+    assert [fault.problem for fault in read(path, reference="numero").faults] == [
+        "is empty, and the reference needs it"
+    ]
+
+
+def test_a_total_that_could_be_a_supplier_is_asked_about(csv_file):
+    path = csv_file([["proveedor", "monto"], ["ACME", 10], ["Shell", 20], ["Total España", 99]])
+    assert "looks like a totals row" in faults(path, reference="proveedor")[0]
+    assert len(values(path, reference="proveedor", range="A1:B4")) == 3
+
+
+def test_a_total_inside_a_range_is_still_no_invoice(csv_file):
+    assert values(csv_file([*TABLE, ["Total", None, 350.75]]), range="A1:C5") == INVOICES
+
+
+def test_notes_as_wide_as_the_table_do_not_pass_for_it(xlsx):
+    people = [
+        [name, "actor", 60 + n, True, DAY, DAY] for n, name in enumerate(["Ana Ruiz", "Luis", "Eva Sol"])
+    ]
+    above = [["Muchos"], ["escriben", "notas", "largas", None, "aquí", "arriba"]]
+    below = [["Otros"], [None, "también aquí"], [None, None, "por", "debajo"]]
+    path = xlsx([*above, ["nombre", "oficio", "edad", "hijos", "alta", "baja"], *people, *below])
+    assert references(read(path, reference="nombre")) == ["Ana Ruiz", "Luis", "Eva Sol"]
+
+
+def test_a_second_table_below_is_not_read_as_the_first(csv_file):
+    path = csv_file([*TABLE, [], ["cuenta", "banco", "saldo"], ["C-1", "BBVA", 5], ["C-2", "ING", 6]])
+    with pytest.raises(SpreadsheetError, match=r"Another table seems to start at row 6.*--range"):
+        read(path)
+    assert values(path, range="A1:C4") == INVOICES
+    assert values(path, range="A6") == [["C-1", "BBVA", 5], ["C-2", "ING", 6]]
+
+
+def test_columns_match_whatever_their_case_accents_and_spaces(sheet):
+    path = sheet([[" NÚMERO ", "Importe\n total"], ["F-1", 5]])
+    assert contents(path, reference="numero", fields=["monto=importe total"]) == [{"monto": 5}]
+
+
+def test_a_missing_column_lists_those_found(csv_file):
+    with pytest.raises(
+        SpreadsheetError, match=r"no column 'importe'. Its columns are numero, proveedor, monto"
+    ):
+        read(csv_file([["Enero"], *TABLE]), fields=["monto=importe"])
+
+
+def test_a_mistyped_type_lists_the_types(csv_file):
+    with pytest.raises(SpreadsheetError, match="type is one of text, number"):
+        read(csv_file(TABLE), fields=["monto=monto:float"])
+
+
+def test_repeated_and_blank_headers_lose_no_value(csv_file):
+    path = csv_file([[None, "x", None, "x", "x_2", "A"], [1, "a", 2, "b", "c", "d"]])
+    assert contents(path) == [{"A_2": 1, "x": "a", "C": 2, "x_3": "b", "x_2": "c", "A": "d"}]
+
+
+def test_a_blank_header_over_words_does_not_cost_the_first_row(csv_file):
+    path = csv_file([["nombre", None, "ciudad"], ["Ana", "Ruiz", "Lima"], ["Luis", "Paz", "Quito"]])
+    assert values(path) == [["Ana", "Ruiz", "Lima"], ["Luis", "Paz", "Quito"]]
+
+
+def test_years_can_be_headers(csv_file):
+    path = csv_file([["Ventas"], ["cliente", 2025, 2026], ["ACME", 1, 2], ["Sol", "no", "no"]])
+    assert list(contents(path)[0]) == ["cliente", "2025", "2026"]
+
+
+def test_a_header_of_two_merged_rows_gives_the_lower_names(xlsx):
+    def merge(sheet):
+        sheet.merge_cells("A1:A2")
+        sheet.merge_cells("B1:C1")
+
+    path = xlsx([["numero", "Importe"], [None, "base", "iva"], ["F-1", 100, 21]], merge)
+    assert contents(path) == [{"numero": "F-1", "base": 100, "iva": 21}]
+
+
+@pytest.mark.parametrize(
+    "rows", [INVOICES, [["F-1", 5], ["F-2", 6], ["F-3", "n/a"], ["F-4", 7]], [[101], [102]]]
+)
+def test_a_table_without_a_header_does_not_lose_its_first_row(csv_file, rows):
+    with pytest.raises(SpreadsheetError, match="--no-header"):
+        read(csv_file(rows))
+    assert references(read(csv_file(rows), header=False, reference="a")) == [str(row[0]) for row in rows]
+
+
+def test_a_header_alone_is_no_items(sheet):
+    assert contents(sheet([HEADER]), reference="numero") == []
+
+
+@pytest.mark.parametrize("title", ["Léeme", "Hoja1"])
+@pytest.mark.parametrize("reference", ["numero", None])
+def test_a_notes_sheet_first_is_passed_over(xlsx, title, reference):
+    def add_notes(sheet):
+        notes = sheet.parent.create_sheet(title, 0)
+        for line in ("Instrucciones", "Rellene una fila por cada factura recibida", "Gracias"):
+            notes.append([line])
+
+    assert values(xlsx(TABLE, add_notes), reference=reference) == INVOICES
+
+
+def test_a_sheet_with_no_rows_today_does_not_give_way_to_an_old_one(xlsx):
+    def add_archive(sheet):
+        archive = sheet.parent.create_sheet("Pagadas")
+        for row in TABLE:
+            archive.append(row)
+
+    path = xlsx([HEADER], add_archive)
+    assert contents(path, reference="numero") == contents(path) == []
+    assert values(path, sheet="pagadas") == values(path, sheet="2") == INVOICES
+    with pytest.raises(SpreadsheetError, match=r"no sheet 'Otra'. It has Facturas, Pagadas"):
+        read(path, sheet="Otra")
+
+
+def test_hidden_rows_need_a_decision(xlsx):
+    def hide(sheet):
+        sheet.row_dimensions[3].hidden = True
+        sheet.column_dimensions["B"].hidden = True
+
+    path = xlsx(TABLE, hide)
+    with pytest.raises(
+        SpreadsheetError, match=r"hides row 3 and column B.*--hidden include or --hidden skip"
+    ) as error:
+        read(path)
+    assert error.value.option == "hidden"
+    assert values(path, hidden="include") == INVOICES
+    assert values(path, hidden="skip") == INVOICES[::2]
+
+
+def test_hidden_rows_outside_the_data_need_none(xlsx):
+    def hide(sheet):
+        sheet.row_dimensions[1].hidden = sheet.row_dimensions[30].hidden = True
+
+    assert values(xlsx([["Plantilla v2"], *TABLE], hide)) == INVOICES

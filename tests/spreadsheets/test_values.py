@@ -1,0 +1,218 @@
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+from babel.dates import format_date
+from babel.numbers import format_decimal
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from prefect_queue.spreadsheets import SpreadsheetError
+from prefect_queue.spreadsheets.values.dates import ORDERS, read_date
+from prefect_queue.spreadsheets.values.numbers import MARKS, read_number
+from prefect_queue.spreadsheets.values.spellings import Ambiguous, settle
+from tests.support.sheets import faults, read, references, values
+
+quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+amounts = st.decimals(-(10**11), 10**11, places=3)
+days = st.dates(date(1950, 1, 1), date(2049, 12, 31))
+LOCALES = {"en_US": ".", "es_ES": ",", "fr_FR": ",", "en_IN": ".", "sv_SE": ",", "pt_BR": ","}
+
+
+@pytest.fixture
+def column(csv_file):
+    """A file whose column x holds the cells, and the options that read it."""
+
+    def make(cells, kind=None, save=csv_file):
+        path = save([["numero", "x"], *([f"F-{n}", cell] for n, cell in enumerate(cells, 2))])
+        return {"source": path, "reference": "numero", "fields": [f"x:{kind}" if kind else "x"]}
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.234,56", "1.234", "(50,00)", "7,5-"], [1234.56, 1234, -50, -7.5]),
+        (["1'234.56", "1,234", "\u221250", ".5"], [1234.56, 1234, -50, 0.5]),
+        (["1 234,56", "1\u202f234", "１２"], [1234.56, 1234, 12]),
+        (["1.234", "0.125"], [1.234, 0.125]),
+        (["1.234", "1.234.567"], [1234, 1234567]),
+        (["1.234,56 €", "-5 €"], [1234.56, -5]),
+        (["1.5E+03", "12.0", None], [1500, 12, None]),
+        (["31/01/2026", "02/03/2026"], ["2026-01-31", "2026-03-02"]),
+        (["1/31/26", "2/3/26 1:05 PM"], ["2026-01-31", "2026-02-03T13:05:00"]),
+        (
+            ["31 ene 2026", "1 de Septiembre de 2026", "Jan 5, 2026"],
+            ["2026-01-31", "2026-09-01", "2026-01-05"],
+        ),
+        (["01/01/2026", "2026-02-03T10:00:00Z"], ["2026-01-01", "2026-02-03T10:00:00+00:00"]),
+        (["TRUE", "falso"], [True, False]),
+    ],
+)
+def test_a_text_column_is_settled_as_a_whole(column, cells, expected):
+    found = [row[0] for row in values(**column(cells))]
+    assert (found, list(map(type, found))) == (expected, list(map(type, expected)))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["00123", "456"],
+        ["NA", "null"],
+        ["123456789012345678"],
+        ["+34600111222"],
+        ["12E3"],
+        ["1.2.26"],
+        ["5", "n/a"],
+        ["$5", "5 €"],
+        ["21%"],
+        ["m²", "5²"],
+        ["EUR-100"],
+    ],
+)
+def test_what_would_lose_something_stays_text(column, cells):
+    assert values(**column(cells)) == [[cell] for cell in cells]
+
+
+def test_numbers_that_stay_text_are_pointed_out(column, xlsx):
+    assert "queued as text" in read(**column(["5", "6", "n/a"])).notes[0]
+    assert "queued as text" in read(**column(["5", "6"], save=xlsx)).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "option", "choice", "expected"),
+    [
+        (["1.234", "5"], "number", "decimal", ",", 1234),
+        (["1,234"], "number", "decimal", ",", 1.234),
+        (["02/03/2026", "01/01/2026"], "date", "date_order", "mdy", "2026-02-03"),
+    ],
+)
+def test_two_readings_stop_and_name_the_option(column, xlsx, cells, kind, option, choice, expected):
+    for arguments in (column(cells), column(cells, kind, xlsx)):
+        with pytest.raises(
+            SpreadsheetError, match=rf"Column x could .*!B2.*--{option.replace('_', '-')}"
+        ) as error:
+            read(**arguments)
+        assert error.value.option == option
+        assert cells[0] not in str(error.value)
+        assert values(**arguments, **{option: choice})[0] == [expected]
+
+
+def test_mixed_spellings_stop_and_then_are_bad_rows(column):
+    with pytest.raises(SpreadsheetError, match="mixes decimal points and commas"):
+        read(**column(["1,5", "2,5", "2.5"], "number"))
+    assert faults(**column(["1,5", "2.5"], "number"), decimal=",") == [
+        "facturas.csv!B3, x, F-3: is not a number"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "expected"),
+    [
+        ("text", [123, 1.5, True, date(2026, 1, 31)], ["123", "1.5", "true", "2026-01-31"]),
+        ("number", [1.5, "2,5", "007", "21%"], [1.5, 2.5, 7, 0.21]),
+        ("integer", [3.0, "1.234,00"], [3, 1234]),
+        (
+            "decimal",
+            [0.1 + 0.2, "1.234,50", 100, "12345678901234567,89"],
+            ["0.3", "1234.5", "100", "12345678901234567.89"],
+        ),
+        ("date", [datetime(2026, 1, 31, 9), "20260131", "31.01.26"], ["2026-01-31"] * 3),
+        ("datetime", [date(2026, 1, 31), "31/01/2026 9:05"], ["2026-01-31T00:00:00", "2026-01-31T09:05:00"]),
+        ("boolean", ["Sí", "no", 1, False, None], [True, False, True, False, None]),
+    ],
+)
+def test_typed_fields(column, xlsx, kind, cells, expected):
+    assert [row[0] for row in values(**column(cells, kind, xlsx))] == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        ("number", "about 5"),
+        ("number", "NaN"),
+        ("number", True),
+        ("number", "1,23,4"),
+        ("number", "--5"),
+        ("number", date(2026, 1, 1)),
+        ("integer", 1.5),
+        ("date", "31/02/2026"),
+        ("date", 46053),
+        ("date", "ene 2026"),
+        ("boolean", 2),
+    ],
+)
+def test_a_value_that_misfits_its_type_is_a_bad_row(column, xlsx, kind, cell):
+    [fault] = read(**column([cell], kind, xlsx), range="A1").faults
+    assert (fault.cell, fault.reference) == ("B2", "F-2")
+    assert fault.value not in str(fault) + repr(fault) or fault.value == "2"
+    assert fault.value in fault.with_value()
+
+
+def test_a_second_currency_is_a_bad_row(column):
+    assert "another currency" in faults(**column(["$5", "$6", "7 €"], "number"))[0]
+
+
+@pytest.mark.parametrize("cell", ["#N/A", "#¡REF!", "#¡DIV/0!", "#¿NOMBRE?", "#####"])
+def test_an_error_saved_as_text_is_still_an_error(column, cell):
+    assert faults(**column([5, cell])) == ["facturas.csv!B3, x, F-3: is an error cell"]
+
+
+def test_lost_digits_are_an_error(xlsx, csv_file):
+    for path in (xlsx([["id", "x"], [123456789012345678, 1]]), csv_file([["id", "x"], ["1.23E+17", 1]])):
+        for options in (
+            {"reference": "id", "fields": ["x"]},
+            {},
+            {"fields": ["id:text"]},
+            {"fields": ["id:integer"]},
+        ):
+            assert ["lost digits" in fault for fault in faults(path, **options)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"), [(["1.234", "1.230"], ["1.234", "1.230"]), (["12.0", "13.0"], ["12", "13"])]
+)
+def test_references_are_not_read_by_locale(csv_file, cells, expected):
+    assert references(read(csv_file([["id"], *zip(cells)]), reference="id")) == expected
+
+
+@quick
+@given(amounts, st.sampled_from(list(LOCALES)))
+def test_a_number_in_any_locale_reads_back(amount, locale):
+    assert read_number(format_decimal(amount, locale=locale), LOCALES[locale]) == amount
+
+
+@quick
+@given(st.lists(amounts | st.integers(0, 99_999).map(Decimal), min_size=1), st.sampled_from(list(LOCALES)))
+def test_a_column_of_numbers_is_read_rightly_or_not_at_all(numbers, locale):
+    texts = [format_decimal(number, locale=locale) for number in numbers]
+    try:
+        found = settle(texts, read_number, MARKS)
+    except Ambiguous as doubt:
+        assert not doubt.mixed
+        assert all(read_number(text, mark) is not None for text in texts for mark in MARKS)
+    else:
+        assert [found[text] for text in texts] == numbers
+
+
+@quick
+@given(
+    days,
+    st.sampled_from(["es", "en", "en_GB", "pt", "fr", "de", "it"]),
+    st.sampled_from(["short", "medium", "long"]),
+)
+def test_a_date_in_any_locale_reads_back(day, locale, width):
+    assert read_date(format_date(day, width, locale), "mdy" if locale == "en" else "dmy") == day
+
+
+@quick
+@given(st.lists(days, min_size=1), st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y-%m-%d"]))
+def test_a_column_of_dates_is_read_rightly_or_not_at_all(dates, pattern):
+    texts = [day.strftime(pattern) for day in dates]
+    try:
+        found = settle(texts, read_date, ORDERS)
+    except Ambiguous:
+        assert all(day.day <= 12 for day in dates)
+    else:
+        assert [found[text] for text in texts] == dates
