@@ -27,7 +27,7 @@ def null() -> Raw:
     return NULL
 
 
-_PLAIN = frozenset({str, int, bool, type(None)})
+_PLAIN = frozenset({int, bool, type(None)})
 _INVISIBLE = "\u200b\u2060\ufeff"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -61,10 +61,17 @@ def encode_json(value: object, name: str) -> Raw:
 
 def _encode_flat(fields: dict[Any, Any]) -> bytes | None:
     """Most content is one level of plain values, which needs no converting."""
+    length = 0
     for key, value in fields.items():
         kind = type(value)
-        if type(key) is not str or not (kind in _PLAIN or (kind is float and value - value == 0)):
+        if type(key) is not str:
             return None
+        if kind is str:
+            length += len(value)
+        elif not (kind in _PLAIN or (kind is float and value - value == 0)):
+            return None
+    if length > MAX_JSON_BYTES:
+        return None
     try:
         return encode(fields)
     except ValueError:

@@ -133,10 +133,14 @@ class Operating(Connected):
 
 
 def purge_filters(older_than: Duration, filters: Filters) -> Filters:
-    """What a purge selects. Failed items still wait for a decision, so they go only when named by status."""
+    """What a purge selects. `finished_before` pins the cut-off that `older_than` would let drift.
+
+    Failed items still wait for a decision, so they go only when named by status.
+    """
     return {
         **filters,
         "status": filters.get("status") or [Status.SUCCESSFUL, Status.CANCELLED],
-        "finished_before": -timedelta(seconds=min(to_seconds(older_than, "older_than"), 10**12)),
+        "finished_before": filters.get("finished_before")
+        or -timedelta(seconds=min(to_seconds(older_than, "older_than"), 10**12)),
         "purged": False,
     }

@@ -76,7 +76,12 @@ def add_plain_item(connection: Connection, call: tuple[QueueRow, AddItem, str]) 
 
 def is_plain(queue: QueueRow, operation: AddItem) -> bool:
     item = operation.item
-    return (operation.batch, item.defer_until, item.deadline, queue.settings.schema) == (None, None, None, None)
+    return (operation.batch, item.defer_until, item.deadline, queue.settings.schema) == (
+        None,
+        None,
+        None,
+        None,
+    )
 
 
 def add_item(session: Session, operation: AddItem) -> QueueItem:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from prefect_queue.core import lifecycle
-from prefect_queue.core.errors import DuplicateReference, QueuePaused
+from prefect_queue.core.errors import DuplicateReference, LockLost, QueuePaused
 from prefect_queue.core.items import QueueItem, Status
 from prefect_queue.core.lifecycle import WAITING
 from prefect_queue.core.operations import AddAndTake, AwaitItem, Exchange, Exchanged
@@ -14,6 +15,7 @@ from prefect_queue.core.times import SECOND, Micros, to_datetime
 from prefect_queue.store import hot_path, upkeep
 from prefect_queue.store.adding import add, describe
 from prefect_queue.store.database import Connection, Row
+from prefect_queue.store.replies import once
 from prefect_queue.store.reporting import apply_report
 from prefect_queue.store.rows import FRESH_ITEM_COLUMNS, QueueRow, id_text, to_taken_items
 from prefect_queue.store.session import Session
@@ -73,25 +75,35 @@ def exchange_carefully(session: Session, operation: Exchange) -> Careful:
     receipts = [apply_report(session, queue, report) for report in operation.reports]
     if operation.give_back:
         _give_back(session, queue, operation.give_back)
+    earlier = _taken_earlier(session, queue, operation.request_id) if operation.take else []
     upkeep.expire_locks(session)
     known = Known(queue, upkeep.calm_until(session, queue))
-    reply = Exchanged(receipts, [], queue.lock_micros / SECOND, queue.paused_until > session.now)
-    if operation.take:
-        reply.items = _taken_earlier(session, queue, operation.request_id)
-        if not (reply.items or reply.paused):
-            if not upkeep.prepare_takes(session, queue):
-                return Careful(reply, known, complete=False)
-            rows = session.rows(hot_path.NEXT_ITEMS, queue_id=queue.id, take=operation.take)
-            reply.items = _lock(session, queue, rows, operation.request_id, operation.run_id)
+    reply = Exchanged(receipts, earlier, queue.lock_micros / SECOND, queue.paused_until > session.now)
+    if operation.take and not (earlier or reply.paused):
+        if not upkeep.prepare_takes(session, queue):
+            return Careful(reply, known, complete=False)
+        rows = session.rows(hot_path.NEXT_ITEMS, queue_id=queue.id, take=operation.take)
+        reply.items = _lock(session, queue, rows, operation.request_id, operation.run_id)
     return Careful(reply, known)
 
 
 def add_and_take(session: Session, operation: AddAndTake) -> Exchanged:
     queue = session.queue(operation.queue)
+    _taken_earlier(session, queue, operation.request_id)
+    upkeep.expire_locks(session)
+    reply: Exchanged = once(_add_and_lock, session, operation)
+    if not _held_by(session, queue, operation.request_id):  # A repeat that came after the lock had run out.
+        raise LockLost(
+            f"{reply.items[0].label} was added, but its lock ran out before the reply got through."
+        )
+    return reply
+
+
+def _add_and_lock(session: Session, operation: AddAndTake) -> Exchanged:
+    queue = session.queue(operation.queue)
     if queue.paused_until > session.now:
         raise QueuePaused(f"The queue {queue.name!r} is paused, so nothing was added or locked.")
-    operation.item.defer_until = None
-    added = add(session, queue, [operation.item])
+    added = add(session, queue, [replace(operation.item, defer_until=None)])
     key = added.keys[operation.item.reference]
     standing = session.locked(queue, id_text(key))
     overdue = added.result.existing and queue.settings.fail_overdue and standing.deadline < session.now

@@ -11,8 +11,7 @@ GATE = """
     FROM {queues} WHERE id = :queue_id AND revision = :revision
     AND paused_until <= {now} AND {now} < :calm_until
     AND NOT EXISTS (
-        SELECT 1 FROM {items} WHERE queue_id = :queue_id
-        AND state >= {DEFERRED} AND state = {DEFERRED} AND state_at <= {now})
+        SELECT 1 FROM {items} WHERE queue_id = :queue_id AND state = {DEFERRED} AND state_at <= {now})
     AND NOT EXISTS (SELECT 1 FROM {items} WHERE state = {HELD} AND token = :request_id || '.1')
 """
 

@@ -57,9 +57,12 @@ _VERSION_1 = (
     # A repeated take cannot lock a second item. Also the short list that recovery scans.
     "CREATE UNIQUE INDEX items_held ON {items} (token) WHERE state = {HELD}",
     # Deferred items by when they are due, and ended ones by when they ended.
-    "CREATE INDEX items_resting ON {items} (queue_id, state, state_at) WHERE state >= {DEFERRED}",
+    # SQLite sees that "state = x" is covered only if the states are spelled out.
+    """CREATE INDEX items_resting ON {items} (queue_id, state, state_at) WHERE state = {SUCCESSFUL}
+        OR state = {DEFERRED} OR state = {CANCELLED} OR state = {FAILED} OR state = {ABANDONED}""",
     # Deferred items that can become overdue.
-    "CREATE INDEX items_deferred_deadline ON {items} (queue_id, deadline) WHERE state = {DEFERRED} AND deadline < {NEVER}",
+    """CREATE INDEX items_deferred_deadline ON {items} (queue_id, deadline)
+        WHERE state = {DEFERRED} AND deadline < {NEVER}""",
     # Failures by cause, without reading their rows.
     "CREATE INDEX items_cause ON {items} (queue_id, cause, state) WHERE state >= {FAILED}",
     # Failures that no event has told of yet.

@@ -35,8 +35,7 @@ def in_state(state: int) -> str:
     """Spelled so that the partial index for that state applies."""
     if state == State.HELD:
         return "state = {HELD} AND queue_id + 0 = :queue_id"
-    resting = " AND state >= {DEFERRED}" if state >= State.DEFERRED else ""
-    return f"queue_id = :queue_id AND state = {int(state)}{resting}"
+    return f"queue_id = :queue_id AND state = {int(state)}"
 
 
 def _states(selection: Selection) -> list[int]:

@@ -49,6 +49,7 @@ _READS: dict[type, _Answer] = {
     op.ListTokens: tokens.list_tokens,
 }
 _HARMLESS_TO_REPEAT: dict[type, _Answer] = {
+    op.AddAndTake: exchanging.add_and_take,
     op.RenewLocks: reporting.renew_locks,
     op.KeepClaim: queues.keep_claim,
     op.SweepDeleted: queues.sweep_deleted,
@@ -61,7 +62,6 @@ _WRITES: dict[type, _Answer] = {
     op.DeleteQueue: queues.delete_queue,
     op.AddItem: adding.add_item,
     op.AddItems: adding.add_items,
-    op.AddAndTake: exchanging.add_and_take,
     op.SaveCheckpoint: reporting.save_checkpoint,
     op.ChangeItems: operating.change_items,
     op.EditItem: operating.edit_item,

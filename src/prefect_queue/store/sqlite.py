@@ -86,6 +86,9 @@ class SqliteConnection(Connection):
         self._execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
         self._execute("PRAGMA secure_delete = FAST")
         if not self.table_names():
+            self._execute(
+                "PRAGMA page_size = 2048"
+            )  # A commit writes whole pages, and changes little of each.
             self._patiently("PRAGMA journal_mode = WAL")
         migrate(self, location)
         self._patiently("PRAGMA journal_mode = WAL")  # A restored backup comes without it.
@@ -167,9 +170,11 @@ class SqliteConnection(Connection):
         return now, done, rows
 
     def alone(self, statement: str, parameters: dict[str, Any], *, write: bool = True) -> list[Row]:
-        parameters["now"] = self.begin(write=write)
-        rows = self._execute(_translate(statement)[0], parameters).fetchall()
-        self.commit()
+        if write:
+            self._take_turn()
+        parameters["now"] = self._now()
+        rows = self._patiently(_translate(statement)[0], parameters).fetchall()
+        self._end_turn()
         return rows
 
     def table_names(self) -> set[str]:
@@ -184,7 +189,7 @@ class SqliteConnection(Connection):
             self._is_writing = False
             self._writing.release()
 
-    def _patiently(self, sql: str) -> sqlite3.Cursor:
+    def _patiently(self, sql: str, parameters: Mapping[str, Any] = {}) -> sqlite3.Cursor:
         """SQLite's own waiting backs off further and further, so the busiest process starves the rest.
 
         Short pauses that never grow give every process the same chance.
@@ -192,7 +197,7 @@ class SqliteConnection(Connection):
         give_up = None
         while True:
             try:
-                return self._execute(sql)
+                return self._execute(sql, parameters)
             except sqlite3.OperationalError as error:
                 give_up = give_up or time.monotonic() + _BUSY_SECONDS
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:

@@ -1,6 +1,6 @@
 """Access tokens, kept only as hashes."""
 
-from prefect_queue.core.access import Role, Token, hash_secret
+from prefect_queue.core.access import SESSION_PREFIX, Role, Token, hash_secret
 from prefect_queue.core.content import decode, encode
 from prefect_queue.core.errors import InvalidInput, NotAllowed, NotAuthenticated
 from prefect_queue.core.operations import CreateToken, ListTokens, RevokeToken
@@ -17,9 +17,13 @@ def create_token(session: Session, operation: CreateToken) -> Token:
         "UPDATE {tokens} SET revoked_at = expires_at WHERE revoked_at IS NULL AND expires_at <= :now",
         now=session.now,
     )
+    session.run(
+        "DELETE FROM {tokens} WHERE revoked_at IS NOT NULL AND name LIKE :ended", ended=f"{SESSION_PREFIX}%"
+    )
     for row in session.rows(
         f"""INSERT INTO {{tokens}} (secret_hash, name, role, queues, created_at, expires_at)
-        VALUES (:secret_hash, :name, :role, :queues, :now, :expires_at) ON CONFLICT DO NOTHING RETURNING {_COLUMNS}""",
+        VALUES (:secret_hash, :name, :role, :queues, :now, :expires_at)
+        ON CONFLICT DO NOTHING RETURNING {_COLUMNS}""",
         secret_hash=operation.secret_hash,
         name=operation.name,
         role=operation.role.value,

@@ -9,7 +9,7 @@ from prefect_queue.store.session import CHUNK, Session
 
 # "+ 0" keeps planners on the short index of held items.
 IS_HELD = "state = {HELD} AND queue_id + 0 = :queue_id"
-IS_DEFERRED = "queue_id = :queue_id AND state >= {DEFERRED} AND state = {DEFERRED}"
+IS_DEFERRED = "queue_id = :queue_id AND state = {DEFERRED}"
 _IS_EXPIRED = "state = {HELD} AND state_at <= {now}"
 
 
