@@ -1,0 +1,163 @@
+import asyncio
+import sys
+import threading
+import time
+
+import pytest
+
+from prefect_queue import BusinessError, InvalidInput, StoreUnavailable
+from prefect_queue.core.operations import Exchange
+from prefect_queue.performer import locks, loop
+from tests.support.items import fill, statuses, take, wait_until
+
+
+@pytest.fixture(autouse=True)
+def queue(store):
+    store.create_queue("q")
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+def test_max_items_takes_no_more_than_that(store, concurrency):
+    fill(store, range(10))
+    summary = store.process_queue("q", lambda item: None, max_items=5, concurrency=concurrency)
+    assert (summary.stop_reason, store.count_items("q", status="new")) == ("max_items", 5)
+
+
+def test_max_seconds_finishes_the_item_in_hand(store):
+    fill(store, "AB")
+    summary = store.process_queue("q", lambda item: time.sleep(1.1), max_seconds=1)
+    assert (summary.stop_reason, statuses(store)) == ("max_seconds", {"A": "successful", "B": "new"})
+
+
+def test_max_seconds_cuts_a_wait_short(store):
+    assert store.process_queue("q", print, wait=3600, max_seconds=0.1).stop_reason == "max_seconds"
+
+
+def test_only_system_failures_in_a_row_stop_a_performer(store):
+    def handler(item):
+        raise BusinessError("no") if item.reference == "B" else OSError("down")
+
+    fill(store, "ABCDE")
+    summary = store.process_queue("q", handler, max_consecutive_failures=2)
+    assert (summary.stop_reason, summary.failed, statuses(store)["E"]) == ("consecutive_failures", 4, "new")
+
+
+def test_the_summary_tells_of_abandoned_items_and_unstored_outputs(store, clock):
+    take(store, "lost")
+    clock.advance(61)
+    fill(store, "A")
+    text = str(store.process_queue("q", lambda item: {1, 2}))
+    assert "1 successful" in text
+    assert "The queue is empty. 1 abandoned in the queue" in text
+    assert "A: The output was not stored" in text
+
+
+def generator(item):
+    yield item
+
+
+@pytest.mark.parametrize("handler", [generator, lambda: None, "text"])
+def test_an_unusable_handler_is_refused_before_anything_is_taken(store, handler):
+    fill(store, "A")
+    with pytest.raises(InvalidInput, match="handler"):
+        store.process_queue("q", handler)
+    assert statuses(store) == {"A": "new"}
+
+
+async def cancelled(item):
+    raise asyncio.CancelledError
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+@pytest.mark.parametrize(("handler", "stop"), [(sys.exit, SystemExit), (cancelled, asyncio.CancelledError)])
+def test_a_handler_that_is_interrupted_abandons_its_item(store, handler, stop, concurrency):
+    store.configure_queue("q", max_retries=3)
+    fill(store, "A")
+    with pytest.raises(stop):
+        store.process_queue("q", handler, concurrency=concurrency)
+    assert statuses(store) == {"A": "abandoned"}
+
+
+def test_it_runs_inside_a_running_event_loop(store):
+    async def handler(item):
+        return "done"
+
+    async def main():
+        return store.process_queue("q", handler)
+
+    fill(store, "A")
+    assert asyncio.run(main()).successful == 1
+
+
+def test_a_handler_that_outlasts_the_grace_is_abandoned_and_then_heard(store, monkeypatch):
+    monkeypatch.setattr(loop, "GRACE_SECONDS", 0.1)
+    release = threading.Event()
+    fill(store, ["slow", "exits"])
+    with pytest.raises(SystemExit):
+        store.process_queue(
+            "q", lambda item: release.wait(60) if item.reference == "slow" else sys.exit(), concurrency=2
+        )
+    assert statuses(store)["slow"] == "abandoned"
+    release.set()
+    wait_until(lambda: statuses(store)["slow"] == "successful")
+
+
+def interrupt_exchange(store, monkeypatch, number, error):
+    """Lets that exchange commit, and then loses its reply."""
+    answer, seen = store.backend.answer, []
+
+    def interrupted(operation):
+        reply = answer(operation)
+        if isinstance(operation, Exchange):
+            seen.append(operation)
+            if len(seen) == number:
+                raise error
+        return reply
+
+    monkeypatch.setattr(store.backend, "answer", interrupted)
+
+
+def test_a_stop_just_after_a_commit_keeps_the_result_and_returns_the_next_item(store, monkeypatch):
+    fill(store, "AB")
+    interrupt_exchange(store, monkeypatch, 2, KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        store.process_queue("q", lambda item: None)
+    assert [(item.status, item.attempts) for item in store.list_items("q")] == [("successful", 1), ("new", 0)]
+
+
+def test_a_stop_during_get_queue_item_returns_the_item(store, monkeypatch):
+    fill(store, "A")
+    interrupt_exchange(store, monkeypatch, 1, KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        store.get_queue_item("q")
+    assert statuses(store) == {"A": "new"}
+
+
+def test_a_store_error_while_reporting_is_retried(store, monkeypatch):
+    fill(store, "ABC")
+    interrupt_exchange(store, monkeypatch, 2, StoreUnavailable("Gone."))
+    seen = []
+    assert store.process_queue("q", lambda item: seen.append(item.reference)).successful == 3
+    assert seen == list("ABC")
+
+
+def test_a_success_that_could_not_be_sent_wins_over_the_except_block(store, monkeypatch):
+    def away(operation):
+        raise StoreUnavailable("Gone.")
+
+    item = take(store)
+    with monkeypatch.context() as outage:
+        outage.setattr(locks, "REPORTING_SECONDS", 0)
+        outage.setattr(store.backend, "answer", away)
+        with pytest.raises(StoreUnavailable) as error:
+            store.set_transaction_status(item, "successful", output="paid")
+    assert store.set_transaction_status(item, "failed", exception=error.value).status == "successful"
+    assert store.get_item(item).output == "paid"
+
+
+def test_reports_too_large_for_one_request_are_all_sent(store):
+    fill(store, range(40))
+    together = threading.Barrier(40, timeout=60)
+    summary = store.process_queue("q", lambda item: (together.wait(), "x" * 1_000_000), concurrency=40)
+    assert (summary.successful, summary.warnings) == (40, [])
+    assert [len(item.output[1]) for item in store.iter_items("q")] == [1_000_000] * 40

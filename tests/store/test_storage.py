@@ -1,0 +1,162 @@
+"""What users have stored stays whole: across versions, backups and copies."""
+
+import json
+import sqlite3
+import subprocess
+import threading
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from prefect_queue import NotAllowed, StoreError, connect
+from prefect_queue.store import schema
+from prefect_queue.testing import TemporaryStore
+from tests.support.items import drain, fill, take
+from tests.support.postgres import find_program
+from tests.support.sample_store import FIXTURES, populate, snapshot
+
+VERSIONS = range(1, len(schema.MIGRATIONS) + 1)
+
+
+def kind_of(url):
+    return "sqlite" if url.startswith("sqlite") else "postgres"
+
+
+def opened(url):
+    if kind_of(url) == "sqlite":
+        return closing(sqlite3.connect(url.removeprefix("sqlite:///")))
+    return psycopg.connect(url)
+
+
+def load_fixture(url, version):
+    script = (FIXTURES / f"{kind_of(url)}-{version}.sql").read_text(encoding="utf-8")
+    with opened(url) as raw:
+        getattr(raw, "executescript", raw.execute)(script)
+    return json.loads((FIXTURES / f"{kind_of(url)}-{version}.json").read_text(encoding="utf-8"))
+
+
+def structure(url):
+    with connect(url) as store:
+        store.list_queues()
+    if kind_of(url) == "sqlite":
+        query = """SELECT m.name, c.name, c.type, c."notnull", c.dflt_value FROM sqlite_master m,
+            pragma_table_info(m.name) c UNION SELECT name, sql, 0, 0, 0 FROM sqlite_master WHERE type = 'index'"""
+    else:
+        query = """SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default)
+            FROM information_schema.columns WHERE table_schema = 'prefect_queue'
+            UNION SELECT indexdef FROM pg_indexes WHERE schemaname = 'prefect_queue'"""
+    with opened(url) as raw:
+        return {" ".join(" ".join(map(str, row)).split()) for row in raw.execute(query)}
+
+
+@pytest.fixture
+def second_url(database_url, tmp_path, request):
+    if kind_of(database_url) == "sqlite":
+        return f"sqlite:///{tmp_path / 'second.db'}"
+    return request.getfixturevalue("postgres_server").new_database()
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_store_of_every_version_opens_whole(database_url, second_url, version):
+    expected = load_fixture(database_url, version)
+    with connect(database_url) as store:
+        assert snapshot(store) == expected
+        fill(store, ["added now"])
+        assert drain(store) == ["added now", "ready"]
+    assert structure(database_url) == structure(second_url)
+
+
+def test_a_migration_applies_whole_or_not_at_all(database_url, second_url, monkeypatch):
+    expected = load_fixture(database_url, 1)
+    before, released = structure(database_url), schema.MIGRATIONS
+    step = ("ALTER TABLE {items} ADD COLUMN added_later TEXT",)
+    monkeypatch.setattr(schema, "MIGRATIONS", (*released, (*step, "NOT SQL")))
+    with pytest.raises(StoreError):
+        connect(database_url).list_queues()
+    monkeypatch.setattr(schema, "MIGRATIONS", released)
+    assert structure(database_url) == before
+    monkeypatch.setattr(schema, "MIGRATIONS", (*released, step))
+    assert structure(database_url) == structure(second_url) != before
+    with connect(database_url) as store:
+        assert snapshot(store) == expected
+
+
+def test_a_backup_of_a_live_store_restores(database_url, second_url, tmp_path):
+    backed_up, half_way = threading.Event(), threading.Event()
+
+    def handler(item):
+        if item.reference == "100":
+            half_way.set()
+        if item.reference == "900":
+            backed_up.wait(60)
+        return item.reference
+
+    with connect(database_url) as store:
+        store.create_queue("q")
+        fill(store, range(1000))
+        performer = threading.Thread(target=store.process_queue, args=("q", handler))
+        performer.start()
+        half_way.wait(60)
+        if kind_of(database_url) == "sqlite":
+            with opened(database_url) as raw:
+                raw.execute("VACUUM INTO ?", [second_url.removeprefix("sqlite:///")])
+        else:
+            dump = tmp_path / "queue.dump"
+            subprocess.run(
+                [find_program("pg_dump"), "-Fc", "-n", "prefect_queue", "-f", dump, database_url], check=True
+            )
+            subprocess.run([find_program("pg_restore"), "-d", second_url, dump], check=True)
+        backed_up.set()
+        performer.join()
+    with connect(second_url) as restored:
+        done = [item.output for item in restored.list_items("q", status="successful")]
+        assert 100 <= len(done) <= 900
+        assert done == [str(number) for number in range(len(done))]
+        assert drain(restored) == [str(number) for number in range(len(done) + 1, 1000)]
+        assert fill(restored, ["new"]).added == 1
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_copy_is_whole_and_leaves_the_original_paused(sqlite_url, postgres_url, clock, direction):
+    source_url, target_url = (sqlite_url, postgres_url)[::direction]
+    with TemporaryStore(source_url, clock) as source, connect(target_url) as target:
+        populate(source)
+        expected = snapshot(source)
+        assert [copied.items for copied in source.copy_to(target, ["q", "next"])] == [8, 1]
+        assert snapshot(target) == expected
+        assert source.get_queue_item("q") is None
+        assert fill(target, ["ready", "added now"]).added == 1
+        assert drain(target) == ["added now", "ready"]
+        with pytest.raises(NotAllowed, match="already has"):
+            source.copy_to(target)
+
+
+def test_a_copy_keeps_links_when_queue_ids_differ(store, postgres_url):
+    populate(store)
+    with connect(postgres_url) as target:
+        target.create_queue("already here")
+        store.copy_to(target)
+        assert target.get_item(target.list_items("next")[0].parent_id).reference == "chained"
+        assert [item.reference for item in target.list_items("q", batch=1)] == ["successful"]
+
+
+def test_a_queue_with_work_in_progress_is_not_copied(store, postgres_url):
+    store.create_queue("q")
+    take(store)
+    with connect(postgres_url) as target, pytest.raises(NotAllowed, match="1 in progress"):
+        store.copy_to(target)
+    assert not store.get_queue("q").paused
+
+
+def test_a_copy_that_fails_leaves_no_half(store, postgres_url):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    populate(store)
+    with connect(postgres_url) as target:
+        with pytest.raises(KeyboardInterrupt):
+            store.copy_to(target, on_progress=interrupt)
+        assert target.list_queues() == []
+        store.copy_to(target)
+        assert target.count_items("q") == 8
