@@ -1,6 +1,7 @@
 """The `prefect-queue` command. Each command's module loads only when it is needed."""
 
 import sys
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -40,19 +41,29 @@ _SECTIONS = {
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
-class _Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+class _Commands(Mapping[str, click.Command]):
+    def __getitem__(self, name: str) -> click.Command:
+        command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return command
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _MODULES else None
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+class _Program(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows click would otherwise expand *, ~ and %NAME% in references and notes.
+        return super().main(*args, **{"windows_expand_args": False, **kwargs})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
         for title, names in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(name.ljust(width), _load(name).get_short_help_str(99)) for name in names]
+                    [(name.ljust(width), self.commands[name].get_short_help_str(99)) for name in names]
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -77,18 +88,13 @@ class _Program(click.Group):
         ctx.exit(1)
 
 
-def _load(name: str) -> click.Command:
-    command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-    return command
-
-
 def _os_sentence(error: OSError) -> str:
     if error.strerror is None:
         return str(error)
     return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
 
 
-@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Program, commands=_Commands(), context_settings={"help_option_names": ["-h", "--help"]})
 @url_option
 @click.version_option(package_name="prefect-queue", message="%(package)s %(version)s")
 def main() -> None:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from prefect_queue.cli import output
 from prefect_queue.cli.options import json_option, with_selection, with_store_to_read
-from prefect_queue.cli.targets import Targets, references_argument
+from prefect_queue.cli.targets import references_argument
 from prefect_queue.core.items import Priority, QueueItem, Status
 from prefect_queue.core.limits import MAX_PAGE
 from prefect_queue.core.selection import Filters
@@ -43,8 +43,8 @@ def items(
     as_json: bool,
 ) -> None:
     """List or search a queue's items."""
-    if named := Targets(store, name, references, {}).named:
-        filters["ids"] = [item.id for item in named]
+    if references:
+        filters["ids"] = [store.find_item(name, reference).id for reference in references]
     if count:
         number = store.count_items(name, **filters)
         return output.json_line({"count": number}) if as_json else output.say(number)

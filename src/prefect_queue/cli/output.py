@@ -215,10 +215,14 @@ def confirm(question: str, *, yes: bool) -> None:
     """Returns only if the user agrees. Without a terminal nobody can, so that takes `--yes`."""
     if yes:
         return
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not _has_keyboard():
         raise click.ClickException(
             f"{question} There is no terminal to ask on, so nothing was changed. Add --yes to go ahead."
         )
     if not click.confirm(literal(question).plain, err=True):
         note("Nothing was changed.")
         raise click.exceptions.Exit(1)
+
+
+def _has_keyboard() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()

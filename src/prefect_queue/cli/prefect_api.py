@@ -72,7 +72,6 @@ def _might_be_configured() -> bool:
         or _mentions(Path(".env"), b"prefect_api_url", b"prefect_profile", b"prefect_home")
         or _mentions(Path("pyproject.toml"), b"tool.prefect")
         or _mentions(profiles, b"prefect_api_url")
-        or _mentions(Path("~/.prefect/profiles.toml").expanduser(), b"prefect_api_url")
     )
 
 

@@ -36,7 +36,7 @@ def setting_options(command: Callback) -> Callback:
             type=kind,
             default=None,
             metavar="N" if isinstance(kind, click.IntRange | click.FloatRange) else None,
-            help=f"{purpose} At first {setting_text(name, _DEFAULTS[name])}.",
+            help=f"{purpose} Initially {setting_text(name, _DEFAULTS[name])}.",
         )
         command = option(command)
     return command

@@ -1,9 +1,9 @@
 """How queues are doing, and why nothing is happening."""
 
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from time import sleep, strftime
 from typing import Any
 
 import click
@@ -56,7 +56,7 @@ def _watch(store: Store, name: str | None, first: list[QueueStatus], interval: f
         statuses, trouble = first, None
         while True:
             yield statuses, trouble
-            time.sleep(interval)
+            sleep(interval)
             try:
                 statuses, trouble = _look(store, name), None
             except StoreUnavailable as error:
@@ -77,7 +77,7 @@ def _watch(store: Store, name: str | None, first: list[QueueStatus], interval: f
             footer = (
                 output.literal(f"\nThese figures are old. {trouble}", "bold red")
                 if trouble
-                else Text(f"\nAs of {time.strftime('%H:%M:%S')}. Ctrl-C stops watching.", "dim")
+                else Text(f"\nAs of {strftime('%H:%M:%S')}. Ctrl-C stops watching.", "dim")
             )
             live.update(Group(*_picture(statuses, name), footer), refresh=True)
 

@@ -1,0 +1,62 @@
+import pytest
+
+CONTENT = {"monto": 120, "numero": "007", "urgente": False, "nota": None, "lineas": [1]}
+
+
+@pytest.fixture
+def item(store):
+    store.create_queue("q")
+    return store.set_transaction_status(store.add_transaction_item("q", CONTENT, reference="F-1"), "failed")
+
+
+def test_set_keeps_each_fields_type(cli, store, item):
+    changes = ["monto=99.5", "numero=0123", "urgente=true", "nota=a=b"]
+    result = cli("edit", "q", "F-1", *(f"--set={change}" for change in changes))
+    edited = store.get_item(item)
+    assert edited.specific_content == CONTENT | {
+        "monto": 99.5,
+        "numero": "0123",
+        "urgente": True,
+        "nota": "a=b",
+    }
+    assert edited.status == "failed"
+    assert "monto: 120 -> 99.5" in result.stdout and "retry q F-1" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("--set=monto=1,5", "is a number"),
+        ("--set=monto=1.200", "1200 or 1.2000"),
+        ("--set=Monto=1", "Did you mean 'monto'"),
+        ("--set=nota=12", "--set-json"),
+        ("--set=lineas=2", "--set-json"),
+        ("--set=urgente=si", "true or false"),
+        ("--set-json=monto=NaN", "not valid JSON"),
+        ("--unset=nope", "no field"),
+    ],
+)
+def test_a_doubtful_correction_is_refused(cli, store, item, change, cause):
+    assert cause in cli.error("edit", "q", "F-1", change)
+    assert store.get_item(item).specific_content == CONTENT
+
+
+def test_content_can_be_replaced_reshaped_and_retried(cli, store, item):
+    words = ["--content", "-", "--set-json", "c=[1]", "--unset", "b", "--retry"]
+    cli("edit", "q", "F-1", *words, input='{"a": "ñ", "b": 2}')
+    assert store.get_queue_item("q").specific_content == {"a": "ñ", "c": [1]}
+
+
+def test_a_successful_item_cannot_be_edited(cli, filled):
+    assert "is successful" in cli.error("edit", "q", "successful", "--set", "monto=1")
+
+
+def test_a_note_goes_to_named_or_selected_items(cli, filled):
+    cli("note", "q", "failed", "Rang them")
+    cli("note", "q", "--status", "failed,abandoned", "Ticket 7")
+    cli("note", "q", "failed", exits=2)
+    notes = {
+        item.reference: [entry.detail["note"] for entry in filled.get_history(item) if entry.event == "noted"]
+        for item in filled.list_items("q", status=["failed", "abandoned", "new"])
+    }
+    assert notes == {"failed": ["Rang them", "Ticket 7"], "abandoned": ["Ticket 7"], "new": []}

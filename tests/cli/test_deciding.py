@@ -1,0 +1,121 @@
+import shlex
+
+import pytest
+
+from tests.support.command_line import moved
+
+
+def test_plain_retry_leaves_abandoned_items_and_says_how_to_retry_them(cli, filled):
+    result = cli("retry", "q")
+    assert moved(filled) == {"failed": "new"}
+    assert "NOT retried: 1 abandoned item" in result.stderr
+    cli(*shlex.split(result.stderr.splitlines()[-1])[1:])
+    assert moved(filled) == {"failed": "new", "abandoned": "new"}
+
+
+def test_the_advice_for_abandoned_items_keeps_the_selection(cli, filled):
+    filled.abandon_item(filled.add_transaction_item("q", {}, reference="other"), "Killed")
+    result = cli("retry", "q", "--error", "power went", "--added-after", "2h", "--added-before", "2999-01-01")
+    cli(*shlex.split(result.stderr.splitlines()[-1])[1:])
+    assert moved(filled) == {"abandoned": "new", "other": "abandoned"}
+
+
+def test_named_items_are_retried_with_a_note(cli, filled):
+    [result] = cli.json(
+        "retry", "q", "abandoned", "abandoned", "--reference", "cancelled", "--note", "Checked"
+    )
+    assert result["changed"] == 2
+    assert moved(filled) == {"abandoned": "new", "cancelled": "new"}
+    assert filled.get_history(filled.find_item("q", "abandoned"))[-1].detail["note"] == "Checked"
+
+
+@pytest.mark.parametrize("command", ["retry", "cancel", "settle"])
+def test_one_unknown_reference_changes_nothing(cli, filled, command):
+    assert "'nope'" in cli.error(command, "q", "failed", "nope")
+    assert moved(filled) == {}
+
+
+def test_an_id_stands_only_for_an_item_without_a_reference(cli, filled):
+    assert "the id of new" in cli.error("settle", "q", filled.find_item("q", "new").id)
+    assert moved(filled) == {}
+    cli("settle", "q", filled.add_queue_item("q", {}).id)
+    assert moved(filled) == {None: "successful"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("retry q successful", "--force"),
+        ("retry q --status successful", "--force"),
+        ("retry q new", "already waiting"),
+        ("retry q in_progress", "in progress"),
+        ("retry q abandoned --status failed", "does not match"),
+        ("cancel q successful", "is successful"),
+        ("cancel q --reference cancelled", "already cancelled"),
+        ("settle q in_progress", "in progress"),
+        ("settle q failed --output {", "not valid JSON"),
+        ("prioritize q successful high", "is successful"),
+    ],
+)
+def test_an_item_that_cannot_be_changed_is_an_error_that_says_why(cli, filled, words, cause):
+    assert cause in cli.error(*words.split())
+    assert moved(filled) == {}
+
+
+def test_force_retries_a_named_success(cli, filled):
+    cli("retry", "q", "successful", "--force")
+    assert moved(filled) == {"successful": "new"}
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        ("cancel q", dict.fromkeys(["failed", "abandoned", "new"], "cancelled")),
+        ("settle q --status abandoned", {"abandoned": "successful"}),
+        ("retry q --status successful --force", {"successful": "new"}),
+    ],
+)
+@pytest.mark.parametrize("consent", ["option", "keyboard"])
+def test_a_whole_selection_needs_consent(cli, filled, monkeypatch, words, outcome, consent):
+    assert "--yes" in cli(*words.split(), input="y\n", exits=1).stderr
+    cli.answering(monkeypatch, lambda: False, *words.split(), exits=1)
+    assert moved(filled) == {}
+    if consent == "option":
+        cli(*words.split(), "--yes")
+    else:
+        [question] = cli.answering(monkeypatch, lambda: True, *words.split())
+        assert f" {len(outcome)} item" in question
+    assert moved(filled) == outcome
+
+
+def test_items_that_join_a_selection_during_the_question_are_left_alone(cli, filled, monkeypatch):
+    def abandon_another():
+        return filled.abandon_item(filled.find_item("q", "in_progress"), "Killed")
+
+    cli.answering(monkeypatch, abandon_another, "settle", "q", "--status", "abandoned")
+    assert moved(filled) == {"abandoned": "successful", "in_progress": "abandoned"}
+
+
+def test_a_large_agreed_selection_is_changed_whole(cli, store, monkeypatch):
+    store.create_queue("q")
+    store.add_queue_items("q", [{"specific_content": {}}] * 2500)
+    cli.answering(monkeypatch, lambda: True, "cancel", "q")
+    assert store.count_items("q", status="cancelled") == 2500
+
+
+@pytest.mark.parametrize("words", [["settle", "q", "--yes"], ["cancel", "q", "--yes", "--search", ""]])
+def test_a_missing_selection_does_not_mean_everything(cli, filled, words):
+    cli(*words, exits=2)
+    assert moved(filled) == {}
+
+
+def test_settle_records_an_output(cli, filled):
+    cli("settle", "q", "abandoned", "--output", '{"asiento": 77}')
+    assert filled.find_item("q", "abandoned").output == {"asiento": 77}
+
+
+def test_prioritize_changes_the_order_and_can_be_repeated(cli, filled):
+    filled.add_queue_item("q", {}, reference="urgent")
+    cli("prioritize", "q", "urgent", "HIGH")
+    cli("prioritize", "q", "urgent", "high")
+    assert filled.get_queue_item("q").reference == "urgent"

@@ -1,0 +1,30 @@
+from datetime import timedelta
+
+
+def test_the_history_tells_the_whole_story_in_order(cli, store):
+    store.create_queue("q")
+    item = store.add_transaction_item("q", {"monto": 1}, reference="F-1", run_id="run-7")
+    store.save_checkpoint(item, "Paid, not emailed", {"asiento": 77})
+    store.postpone_transaction(item, timedelta(minutes=5), reason="The ERP is closed")
+    store.clock.advance(600)
+    store.set_transaction_status(store.get_queue_item("q"), "failed", exception=ValueError("Wrong amount"))
+    store.edit_item(item, {"monto": 2})
+    store.edit_item(item, {"monto": "3"}, retry=True, note="Asked Ana")
+    store.set_transaction_status(store.get_queue_item("q"), "successful", output={"paid": True})
+    top, history = cli("show", "q", "F-1").stdout.split("History")
+    assert top.startswith("F-1  successful") and 'monto  "3"' in top and "paid  true" in top
+    story = ["added", "Paid, not emailed", "The ERP is closed", "run-7", "ValueError: Wrong amount"]
+    story += ["monto: 1 -> 2", "Asked Ana", 'monto: 2 -> "3"', "retried", "successful"]
+    positions = [history.index(part) for part in story]
+    assert positions == sorted(positions)
+
+
+def test_json_is_the_item_with_its_history(cli, filled):
+    [record] = cli.json("show", "q", "failed")
+    assert record["exception"]["class"] == "TimeoutError"
+    assert [entry["event"] for entry in record["history"]] == ["added", "failed"]
+
+
+def test_an_abandoned_item_comes_with_both_ways_out(cli, filled):
+    advice = cli("show", "q", "abandoned").stderr
+    assert "settle q abandoned" in advice and "retry q abandoned" in advice
