@@ -1,0 +1,1 @@
+"""The pages. Each takes a `Visit` and returns its response."""

@@ -1,0 +1,60 @@
+"""Finding items, and one item with its history."""
+
+from starlette.responses import Response
+
+from prefect_queue.service.console.pages.changes import actions_for
+from prefect_queue.service.console.searches import Search
+from prefect_queue.service.console.visits import Visit
+
+_PAGE = 50
+_HISTORY = 200
+
+
+def table(visit: Visit) -> Response:
+    store, name, search = visit.store, visit.queue_name, Search(visit)
+    status = store.get_status(name, causes=0)
+    oldest_first = visit.text("order") == "oldest"
+    # The previous page is the next one in the opposite order.
+    before, after = visit.text("before") or None, visit.text("after") or None
+    page = store.page_items(
+        name, after=before or after, limit=_PAGE, newest_first=oldest_first == bool(before), **search.filters
+    )
+    items = page.items[::-1] if before else page.items
+    has_previous, has_next = (bool(page.next), True) if before else (bool(after), bool(page.next))
+    total = None  # Counting a search through a long queue would hold the page up.
+    if not (has_previous or has_next):
+        total = len(items)
+    elif search.query.keys() <= {"status"} and not search.ids:
+        total = sum(status.counts[wanted] for wanted in search.statuses or status.counts)
+    elif search.query.keys() <= {"status", "batch", "cause"}:
+        total = store.count_items(name, **search.filters)
+    return visit.render(
+        "items",
+        queue=status.queue,
+        status=status,
+        search=search,
+        items=items,
+        total=total,
+        order="oldest" if oldest_first else None,
+        has_previous=has_previous,
+        has_next=has_next,
+    )
+
+
+def item(visit: Visit) -> Response:
+    as_of = visit.now  # Before reading, so that a button acts only on the state that the page shows.
+    found = visit.store.get_item(visit.text("id"))
+    history = visit.store.get_history(found)[::-1]
+    return visit.render(
+        "item",
+        item=found,
+        as_of=as_of,
+        actions=actions_for(found),
+        history=history if visit.text("all") else history[:_HISTORY],
+        entries=len(history),
+    )
+
+
+def note(visit: Visit) -> Response:
+    visit.store.add_note(visit.text("id"), visit.text("note").strip())
+    return visit.redirect(visit.url("/item", id=visit.text("id")), "The note is in the history.")
