@@ -2,13 +2,14 @@ import asyncio
 import sys
 import threading
 import time
+from datetime import timedelta
 
 import pytest
 
 from prefect_queue import BusinessError, InvalidInput, StoreUnavailable
 from prefect_queue.core.operations import Exchange
 from prefect_queue.performer import locks, loop
-from tests.support.items import fill, statuses, take, wait_until
+from tests.support.items import events, fill, statuses, take, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +51,13 @@ def test_the_summary_tells_of_abandoned_items_and_unstored_outputs(store, clock)
     assert "1 successful" in text
     assert "The queue is empty. 1 abandoned in the queue" in text
     assert "A: The output was not stored" in text
+
+
+def test_a_handler_may_report_its_own_item(store):
+    fill(store, "A")
+    summary = store.process_queue("q", lambda item: store.postpone_transaction(item.id, timedelta(hours=1)))
+    assert (summary.postponed, summary.processed, summary.warnings) == (1, 1, [])
+    assert events(store, store.find_item("q", "A")) == ["added", "postponed"]
 
 
 def generator(item):

@@ -208,9 +208,6 @@ class Exchange(QueueOperation[Exchanged]):
         for report in self.reports:
             report.normalize()
 
-    def queue_names(self) -> list[str]:
-        return [self.queue, *(following.queue for report in self.reports for following in report.next_items)]
-
 
 class AwaitItem(QueueOperation[bool]):
     """Wait up to `seconds` for a reason to take again. Locks nothing."""

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from prefect_queue.core.errors import QueueError, StoreUnavailable
 from prefect_queue.core.items import QueueItem
@@ -26,6 +26,8 @@ class LockKeeper:
     """The locks held in one store, whichever `Store` object took them."""
 
     def __init__(self) -> None:
+        self.listeners: set[Callable[[Report], None]] = set()
+        """Told of each report sent through here, which is how a loop learns that a handler sent its own."""
         self._held: dict[str, tuple[Backend, QueueItem]] = {}
         self._former_tokens: dict[str, str] = {}
         self._unsent_successes: dict[str, Report] = {}
@@ -67,6 +69,8 @@ class LockKeeper:
             receipt = backend.run(Exchange(queue=item.queue_name, reports=[report])).receipts[0]
         self._unsent_successes.pop(report.lock_token, None)
         self._retire(item)
+        for listener in list(self.listeners):
+            listener(report)
         return receipt
 
     def abandon(self, backend: Backend, item: QueueItem, reason: object) -> Receipt:
@@ -94,6 +98,9 @@ class LockKeeper:
     def _renew_when_due(self) -> None:
         while True:
             with self._changed:
+                if self._due == math.inf:  # Nothing is held. The next take starts another thread.
+                    self._thread = None
+                    return
                 while (wait := self._due - time.monotonic()) > 0:
                     self._changed.wait(min(wait, 3600))
                 self._due = math.inf

@@ -82,12 +82,14 @@ class Performer:
         self._held: dict[str, QueueItem] = {}
         """By lock token, from the take until the store has answered the report."""
         self._reports: list[Report] = []
+        self._sent_by_handlers: dict[str, Report] = {}
         self._unanswered_take: str | None = None
         self._takes_left = math.inf if limits.max_items is None else limits.max_items
         self._failures_in_a_row = 0
 
     def run(self) -> Summary:
         self._backend.run(GetQueue(queue=self._queue))  # A wrong URL should fail soon, not patiently.
+        self._keeper.listeners.add(self._note_direct_report)
         with _sigterm_as_exit():
             try:
                 with patience(REPORTING_SECONDS):
@@ -97,6 +99,7 @@ class Performer:
                 self._wind_down(stop)
                 raise
             finally:
+                self._keeper.listeners.discard(self._note_direct_report)
                 self._slots.close()
                 self._runner.close()
         self._summary.seconds = time.monotonic() - self._started
@@ -110,6 +113,8 @@ class Performer:
         while True:
             if self._slots.stop:
                 raise self._slots.stop
+            if self._sent_by_handlers:
+                self._prefer_direct_reports()
             self._check_limits(closing_time)
             free = limits.concurrency - len(self._held) + len(self._reports)
             wanted = 0 if summary.stop_reason else int(min(free, self._takes_left))
@@ -125,6 +130,14 @@ class Performer:
                 if not await_item(self._backend, self._queue, min(idle_since + limits.wait, closing_time)):
                     self._check_limits(closing_time)
                     return
+
+    def _note_direct_report(self, report: Report) -> None:
+        if report.lock_token in self._held:
+            self._sent_by_handlers[report.lock_token] = report
+
+    def _prefer_direct_reports(self) -> None:
+        """A handler that reported or postponed its own item has the last word. Repeating that is harmless."""
+        self._reports = [self._sent_by_handlers.pop(report.lock_token, report) for report in self._reports]
 
     def _check_limits(self, closing_time: float) -> None:
         summary = self._summary

@@ -61,7 +61,7 @@ def exchange_plain(connection: Connection, call: tuple[Known, Exchange, str]) ->
     now, done, rows = swapped
     attempts, at = dict(done), to_datetime(now)
     receipts = [
-        Receipt(report.item_id, Status.SUCCESSFUL, attempts[success[0]], at)
+        Receipt(report.item_id, Status.SUCCESSFUL, attempts.pop(success[0]), at)
         for report, success in zip(operation.reports, successes, strict=True)
         if success[0] in attempts
     ]

@@ -36,7 +36,8 @@ def create_token(session: Session, operation: CreateToken) -> Token:
 
 
 def revoke_token(session: Session, operation: RevokeToken) -> Token:
-    statement = f"UPDATE {{tokens}} SET revoked_at = :now WHERE name = :name AND revoked_at IS NULL RETURNING {_COLUMNS}"
+    statement = f"""UPDATE {{tokens}} SET revoked_at = :now WHERE name = :name AND revoked_at IS NULL
+        RETURNING {_COLUMNS}"""
     for row in session.rows(statement, now=session.now, name=operation.name):
         return _to_token(row)
     raise InvalidInput(f"No token in use is named {operation.name!r}.")
