@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo demo-ui test lint test-install benchmark
+
+demo: .venv/installed
+	$(BIN)/python demo.py
+
+demo-ui: .venv/installed
+	$(BIN)/python demo.py --ui
+
+test: lint
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Downloads every dependency again, for each Python in INSTALL_PYTHONS.
+test-install: .venv/installed-dev
+	$(BIN)/python -m pytest -q -m install tests/project/test_install.py
+
+benchmark: .venv/installed-bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP_INSTALL) -e .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP_INSTALL) -e '.[$*]'
+	touch $@ .venv/installed
