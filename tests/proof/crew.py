@@ -1,0 +1,105 @@
+"""Keeps a fault run's processes going, and kills, stops and freezes them."""
+
+import multiprocessing
+import os
+import random
+import signal
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from tests.proof import roles
+
+# Forking from a process that has done the imports makes a thousand starts affordable.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    ["tests.proof.stage", "tests.proof.verdict", "prefect_queue.store.postgres", "prefect_queue.store.client"]
+)
+
+_SECONDS_TO_OBEY = 60
+
+
+@dataclass
+class Member:
+    role: Any
+    url: str
+    arguments: Any = tuple
+    """Called at each start, so that a dispatcher can go on where the ledger says it got to."""
+    process: Any = None
+    wake_at: float | None = None
+    stopped_at: float | None = None
+
+    @property
+    def finished(self):
+        return self.process.exitcode == 0
+
+
+class Crew:
+    def __init__(self, script, token):
+        self.members = []
+        self.problems = []
+        self._script, self._token = script, token
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for member in self.members:
+            member.process.kill()
+            member.process.join()
+
+    def hire(self, role, url, arguments=tuple):
+        member = Member(role, url, arguments)
+        self._start(member)
+        self.members.append(member)
+        return member
+
+    def playing(self, *wanted):
+        return [member for member in self.members if member.role in wanted]
+
+    def tend(self):
+        """Wakes those whose time has come, and replaces those that died."""
+        now = time.monotonic()
+        for member in self.members:
+            if member.wake_at and now > member.wake_at:
+                os.kill(member.process.pid, signal.SIGCONT)
+                member.wake_at = None
+            if member.process.exitcode:
+                self._start(member)
+            elif member.stopped_at and not member.finished and now > member.stopped_at + _SECONDS_TO_OBEY:
+                self.problems.append(f"{member.role.__name__} ignored SIGTERM for {_SECONDS_TO_OBEY} s")
+                self.replace(member)
+
+    def replace(self, member):
+        member.process.kill()
+        member.process.join()
+        self._start(member)
+
+    def kill(self):
+        if victim := self._victim():
+            self.replace(victim)
+        return bool(victim)
+
+    def terminate(self):
+        if victim := self._victim():
+            victim.process.terminate()
+            victim.stopped_at = time.monotonic()
+        return bool(victim)
+
+    def freeze(self):
+        if victim := self._victim():
+            os.kill(victim.process.pid, signal.SIGSTOP)
+            victim.wake_at = time.monotonic() + roles.LEASE * random.uniform(1.2, 2.5)
+        return bool(victim)
+
+    def _victim(self):
+        """None while too few are at work."""
+        clients = [member for member in self.members if member.role is not roles.serve]
+        well = [m for m in clients if m.process.is_alive() and not (m.wake_at or m.stopped_at)]
+        return random.choice(well) if len(well) > len(clients) / 2 else None
+
+    def _start(self, member):
+        arguments = (member.role, self._script, member.url, self._token, *member.arguments())
+        member.process = PROCESSES.Process(target=roles.play, args=arguments, daemon=True)
+        member.wake_at = member.stopped_at = None
+        member.process.start()

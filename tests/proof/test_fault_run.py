@@ -1,0 +1,43 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.proof import verdict
+from tests.support.postgres import find_program
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The fault run needs Linux")
+needs_postgres = pytest.mark.skipif(not find_program("initdb"), reason="PostgreSQL is not installed")
+
+
+def fault_run(arguments):
+    command = [sys.executable, "-m", "tests.proof.fault_run", *arguments.split()]
+    root = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            output, _ = process.communicate(timeout=280)
+        finally:
+            process.terminate()  # Unlike a kill, this lets it clear its servers away.
+    return process.returncode, output
+
+
+@pytest.mark.parametrize(
+    ("store", "special_faults"),
+    [
+        ("sqlite", []),
+        pytest.param("postgres", ["lost-reply", "postgres-restart"], marks=needs_postgres),
+        pytest.param("http", ["lost-reply", "postgres-restart", "service-restart"], marks=needs_postgres),
+    ],
+)
+def test_the_promises_hold_under_every_kind_of_fault(store, special_faults):
+    code, output = fault_run(f"--store {store} --items 2000 --faults 20")
+    assert code == 0, output
+    assert all(f"ok     {condition}" in output for condition in verdict.CONDITIONS)
+    assert all(fault in output for fault in ["kill", "sigterm", "freeze", "full-disk", *special_faults])
+
+
+def test_the_run_fails_when_the_token_check_is_broken():
+    code, output = fault_run("--store sqlite --items 2000 --faults 20 --only freeze --break-token-check")
+    assert code == 1, output
+    assert f"FAILED {verdict.TWO_HOLDERS}" in output
