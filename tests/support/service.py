@@ -92,7 +92,7 @@ class ServiceProcess:
         return self._log.read_text(encoding="utf-8")
 
     def start(self):
-        command = [sys.executable, "-c", "from prefect_queue.cli import main; main()", "serve"]
+        command = [sys.executable, "-m", "prefect_queue", "serve"]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", str(self.port), *self.arguments],
@@ -139,6 +139,7 @@ class LossyProxy:
     def __init__(self, service_url, drop=None):
         self.drop = drop or (lambda path: False)
         self.dropped, self.requests = [], []
+        self.connections = 0
         self._planned = []
         self._lock = threading.Lock()
         self._target = ("127.0.0.1", urlsplit(service_url).port)
@@ -162,6 +163,7 @@ class LossyProxy:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self.connections += 1
                 threading.Thread(target=self._carry_requests, args=(client,), daemon=True).start()
 
     def _carry_requests(self, client):

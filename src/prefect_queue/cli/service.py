@@ -27,23 +27,38 @@ _PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--tls-cert", type=_PEM_FILE, help="Serve HTTPS with this PEM certificate.")
 @click.option("--tls-key", type=_PEM_FILE, help="The certificate's key, if it is in a file of its own.")
 @click.option("--allow-http", is_flag=True, help="Serve other hosts without TLS, as behind a proxy.")
+@click.option("--no-link", is_flag=True, help="Make no sign-in link, for when others can read the output.")
 @with_store
 def serve(
-    store: Store, host: str, port: int, tls_cert: Path | None, tls_key: Path | None, allow_http: bool
+    store: Store,
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    allow_http: bool,
+    no_link: bool,
 ) -> None:
     """Run the HTTP API and the web console.
 
     Every client needs a token, also on this machine: see `prefect-queue token create`.
     """
+    from prefect_queue.service.console.sessions import LINK_SECONDS, sign_in_link
     from prefect_queue.service.server import Server
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     server = Server(
         store.backend, host, port, certificate=tls_cert, key=tls_key, allow_http=allow_http or None
     )
-    store.list_tokens()
+    has_tokens = any(map(_is_usable, store.list_tokens()))
     output.note(f"Serving {store.location}")
     click.echo(f"API:     {server.url}", err=True)
+    if no_link:
+        click.echo(f"Console: {server.url}/console/", err=True)
+    else:
+        click.echo(f"Console: {sign_in_link(store, server.url)}", err=True)
+        output.note(f"That link signs in as an admin, once, within {LINK_SECONDS // 60} minutes.")
+    if not has_tokens:
+        _suggest_a_token()
     server.run()
 
 
@@ -80,20 +95,19 @@ def create(
 
 
 @token.command("list")
-@click.option("--all", "with_ended", is_flag=True, help="Include expired and revoked tokens.")
+@click.option("--all", "everything", is_flag=True, help="Include ended tokens, and the console's sign-ins.")
 @json_option
 @with_store_to_read
-def list_tokens(store: Store, with_ended: bool, as_json: bool) -> None:
+def list_tokens(store: Store, everything: bool, as_json: bool) -> None:
     """List tokens. Their secrets cannot be read again."""
-    tokens = [each for each in store.list_tokens() if with_ended or _state(each) == "in use"]
+    tokens = [each for each in store.list_tokens() if everything or _is_usable(each)]
     if as_json:
         for each in tokens:
             output.json_line(each)
     elif tokens:
         output.print_table(["Name", "Role", "Queues", "Created", "Expires", "State"], map(_row, tokens))
     else:
-        output.note("No token is in use.")
-        output.suggest("To make one", "token", "create", "NAME", "--role", "performer")
+        _suggest_a_token()
 
 
 @token.command()
@@ -102,6 +116,15 @@ def list_tokens(store: Store, with_ended: bool, as_json: bool) -> None:
 def revoke(store: Store, name: str) -> None:
     """End a token at once, on every instance of the service."""
     output.say(f"Revoked {store.revoke_token(name).name}.")
+
+
+def _suggest_a_token() -> None:
+    output.suggest("No token is in use. To make one", "token", "create", "NAME", "--role", "performer")
+
+
+def _is_usable(token: Token) -> bool:
+    """The console keeps its links and sessions among the tokens, but the API takes none of them."""
+    return _state(token) == "in use" and not token.name.startswith("console:")
 
 
 def _row(token: Token) -> list[str]:

@@ -5,12 +5,14 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 
 from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from prefect_queue.core.content import encode
 from prefect_queue.core.errors import InvalidInput, NotAuthenticated, QueueError, StoreError, StoreUnavailable
 from prefect_queue.core.operations import OPERATIONS
 from prefect_queue.service import metrics
+from prefect_queue.service.console import mount_console
 from prefect_queue.service.gateway import Gateway, bearer_secret
 from prefect_queue.service.openapi import openapi_document
 from prefect_queue.service.routes import OperationRoute, json_response, refusal_response
@@ -37,18 +39,14 @@ def create_app(backend: Backend) -> FastAPI:
 
     # FastAPI's own documentation pages load their scripts from other hosts.
     app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.add_exception_handler(HTTPException, _no_such_route)
     app.state.waiting = waiting
     # Routes are tried in order, so the busiest goes first.
     for name in sorted(OPERATIONS, key=lambda name: name != "exchange"):
         endpoint = OperationRoute(OPERATIONS[name], gateway, waiting, traffic)
         app.router.routes.append(Route(f"/v1/{name}", endpoint, methods=["POST"], name=name))
-    app.router.routes.append(Route("/v1/{name:path}", _no_such_operation, methods=["POST"]))
     app.router.routes.append(Route("/openapi.json", _openapi))
     _add_monitoring(app, gateway, traffic)
-    try:
-        from prefect_queue.service.console import mount_console
-    except ImportError:
-        return app
     mount_console(app, backend)
     return app
 
@@ -75,9 +73,15 @@ def _add_monitoring(app: FastAPI, gateway: Gateway, traffic: metrics.Traffic) ->
     app.router.routes += [Route("/health", health), Route("/metrics", scrape)]
 
 
-async def _no_such_operation(request: Request) -> Response:
-    message = "The service has no such operation; /openapi.json lists them. Is it older than this client?"
-    return json_response(encode(Refusal(InvalidInput.__name__, message)), 404)
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = (
+        f"The service has no {request.method} {request.scope['path'][:100]!r}; /openapi.json lists what it has. "
+        "Check the URL, and that the service is not older than its client."
+    )
+    response = json_response(encode(Refusal(InvalidInput.__name__, message)), error.status_code)
+    response.headers.update(error.headers or {})
+    return response
 
 
 def _openapi(request: Request) -> Response:

@@ -24,12 +24,14 @@ from prefect_queue.store.refusals import RequestTooLarge, unpack
 from prefect_queue.store.retrying import Retrier
 
 CONNECT_SECONDS = 5
-REPLY_SECONDS = 120
-"""A search through millions of items is slow, and asking again would not make it quicker."""
-URGENT_REPLY_SECONDS = 15
+REPLY_SECONDS = 15
 """A dead connection must be noticed well within a lease."""
 
-_URGENT = {op.Exchange, op.AddAndTake, op.AwaitItem, op.RenewLocks, op.KeepClaim, op.SaveCheckpoint}
+# Asking again makes no long job quicker. Those that change things still get a second try within a minute.
+_LONG_REPLY_SECONDS: dict[type, float] = {
+    **dict.fromkeys([op.AddItems, op.ChangeItems, op.SweepDeleted], 45),
+    **dict.fromkeys([op.ListItems, op.CountItems, op.GetStatus, op.GetTrends, op.ListBatches], 120),
+}
 _ONE_CONNECTION = httpx.Limits(max_connections=1, keepalive_expiry=30)
 _TOKEN = re.compile(r"[!-~]{1,500}")
 
@@ -79,7 +81,7 @@ class HttpBackend:
         kind, body = type(operation), encode(operation)
         if len(body) > MAX_REQUEST_BYTES:
             raise RequestTooLarge
-        seconds = (URGENT_REPLY_SECONDS if kind in _URGENT else REPLY_SECONDS) + waiting + len(body) / MIB
+        seconds = _LONG_REPLY_SECONDS.get(kind, REPLY_SECONDS) + waiting + len(body) / MIB
         timeout = {"connect": CONNECT_SECONDS, "read": seconds, "write": seconds, "pool": seconds}
         request = httpx.Request(
             "POST", self._routes[kind], headers=self._headers, content=body, extensions={"timeout": timeout}
