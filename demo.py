@@ -41,7 +41,7 @@ def main(ui: bool) -> None:
             output.note("Starting a Prefect server...")
             server.start(processes)
             if ui:
-                show_runs(processes, server)
+                show_runs(processes, server, store)
             else:
                 run_job(processes, server, store, state / "results")
     except QueueError as error:
@@ -134,8 +134,8 @@ def short(path: Path) -> str:
     return f'"{text}"' if " " in text else text
 
 
-def show_runs(processes: Processes, server: LocalServer) -> None:
-    console = start_console(processes, free_port())
+def show_runs(processes: Processes, server: LocalServer, store: Store) -> None:
+    console = start_console(processes, store, free_port())
     click.echo(f"Prefect UI  {server.address}/runs\nConsole     {console}")
     output.note("Press Ctrl-C to stop.")
     with suppress(KeyboardInterrupt):

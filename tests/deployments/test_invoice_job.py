@@ -164,7 +164,7 @@ def everything_is_deployed_on_loopback(job):
     sockets = [each for child in job.up.children() for each in child.net_connections()]
     assert [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN] == ["127.0.0.1"] * 2
     assert job.address("Console").startswith("http://127.0.0.1:")
-    assert httpx.get(job.address("Console"), trust_env=False, follow_redirects=True).is_success
+    assert httpx.get(job.address("Console"), trust_env=False).cookies, "The link signs nobody in"
     other_page = {"Origin": "https://example.com", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in job.api.options("/deployments/", headers=other_page).headers
 

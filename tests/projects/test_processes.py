@@ -20,7 +20,6 @@ time.sleep(600)
 @pytest.fixture
 def processes(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "_GRACE_SECONDS", 0.3)
-    monkeypatch.setattr(module, "_STRAGGLER_GRACE_SECONDS", 0.3)
     (tmp_path / "stubborn.py").write_text(STUBBORN, encoding="utf-8")
     return Processes(tmp_path, os.environ, tmp_path / "logs")
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from prefect_queue.cli import output
-from prefect_queue.cli.options import chosen_url, url_option
+from prefect_queue.cli.options import chosen_url, with_store
 from prefect_queue.cli.service import DEFAULT_PORT
-from prefect_queue.facade import connect
+from prefect_queue.facade import Store
 from prefect_queue.projects.scaffolding import write_project
 from prefect_queue.store import default_url
 from prefect_queue.store.retrying import patience
@@ -48,8 +48,8 @@ def init(folder: Path) -> None:
 @click.option(
     "--limit", type=click.IntRange(1), default=10, show_default=True, help="Runs at once on each worker."
 )
-@url_option
-def up(port: int, prefect_port: int, workers: int, limit: int) -> None:
+@with_store
+def up(store: Store, port: int, prefect_port: int, workers: int, limit: int) -> None:
     """Run this folder's project on a local Prefect server.
 
     Starts a tuned Prefect server, a worker, the deployments of deployments/prefect.yaml and the
@@ -63,7 +63,7 @@ def up(port: int, prefect_port: int, workers: int, limit: int) -> None:
     pools = stack.work_pools(project)
     if port == prefect_port != 0:
         raise click.UsageError("--port and --prefect-port must differ.")
-    with connect(url) as store, patience(_STORE_PATIENCE_SECONDS):
+    with patience(_STORE_PATIENCE_SECONDS):
         store.list_queues()
     has_console = store.location.startswith("http")
     prefect_port = free_port(prefect_port, "--prefect-port")
@@ -78,7 +78,7 @@ def up(port: int, prefect_port: int, workers: int, limit: int) -> None:
             output.note("Starting the Prefect server...")
             server.start(processes)
             output.note("Starting the console and the workers...")
-            console = store.location if has_console else stack.start_console(processes, port)
+            console = store.location if has_console else stack.start_console(processes, store, port)
             stack.start_workers(processes, server, pools, workers, limit)
             output.note("Deploying...")
             stack.deploy(processes)

@@ -55,7 +55,7 @@ def export_results(
         ```
     """
     named = {name: value for name, value in (("status", status), ("batch", batch)) if value is not None}
-    selection = (filters or {}) | named
+    selection: dict[str, Any] = (filters or {}) | named
     count = export_items(open_store(store), queue_name, file, source=source, options=options, **selection)
     _report(queue_name, f"{count:,} items", Path(file))
     return count

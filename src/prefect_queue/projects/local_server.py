@@ -36,7 +36,7 @@ def free_port(port: int = 0, option: str = "") -> int:
         raise InvalidInput(f"Port {port} cannot be used ({cause}). Choose another with {option}.") from None
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     """Far cheaper than a request, for asking again and again."""
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
@@ -83,7 +83,7 @@ class LocalServer:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         where = ("--host", HOST, "--port", str(self.port))
         processes.start("Prefect server", "prefect", "server", "start", *where, lasting=True)
-        processes.wait_until(lambda: _is_listening(self.port) and self.read("/health"))
+        processes.wait_until(lambda: is_listening(self.port) and self.read("/health"))
 
     def read(self, path: str, query: dict[str, Any] | None = None) -> Any:
         """What the API answers, or None if that is not a success."""

@@ -14,8 +14,7 @@ import psutil
 from prefect_queue.core.errors import QueueError
 
 _POLL_SECONDS = 0.2
-_GRACE_SECONDS = 35  # A worker gives its runs 30.
-_STRAGGLER_GRACE_SECONDS = 10
+_GRACE_SECONDS = 30
 _LOG_LINES = 15
 _STOP_SIGNALS = [
     number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
@@ -130,22 +129,33 @@ class Processes:
 
     def _stop(self, child: Child) -> None:
         self._note_descendants()
+        # A worker that stops kills its runs outright, so they first get the chance to give up their items.
+        if sys.platform != "win32":  # There `terminate` is no gentler.
+            self._end_descendants(child)
         with suppress(OSError):  # Windows cannot signal without a console.
             child.process.send_signal(_PLEASE_STOP)
-            self._allow(_GRACE_SECONDS, lambda: child.ended)
-        stragglers = child.descendants()
+            self._allow(lambda: child.ended)
         child.process.kill()
         child.process.wait()
-        _tell(stragglers, psutil.Process.terminate)
-        self._allow(_STRAGGLER_GRACE_SECONDS, lambda: not child.descendants())
-        while stragglers := child.descendants():
-            if not _tell(stragglers, psutil.Process.kill):
-                break
+        while _tell(child.descendants(), psutil.Process.kill):
             time.sleep(_POLL_SECONDS)
 
-    def _allow(self, seconds: float, done: Callable[[], bool]) -> None:
+    def _end_descendants(self, child: Child) -> None:
+        told: set[psutil.Process] = set()
+
+        def all_ended() -> bool:
+            alive = child.descendants()
+            _tell(
+                alive - told, psutil.Process.terminate
+            )  # Only once: a second would interrupt their cleanup.
+            told.update(alive)
+            return not alive
+
+        self._allow(all_ended)
+
+    def _allow(self, done: Callable[[], bool]) -> None:
         """A second Ctrl-C cuts the wait short."""
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + _GRACE_SECONDS
         while not done() and time.monotonic() < deadline and self._stop_requests < 2:
             self._note_descendants()
             time.sleep(_POLL_SECONDS)

@@ -1,6 +1,5 @@
 """A whole project on one machine: a Prefect server, workers, the deployments and the queue service."""
 
-import re
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -8,8 +7,10 @@ from urllib.parse import quote
 import yaml
 
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.projects.local_server import HOST, LocalServer
+from prefect_queue.facade import Store
+from prefect_queue.projects.local_server import HOST, LocalServer, is_listening
 from prefect_queue.projects.processes import Processes
+from prefect_queue.service.console import sign_in_link
 
 PREFECT_FILE = Path("deployments", "prefect.yaml")
 STATE = Path(".prefect-queue")
@@ -63,13 +64,9 @@ def deployment_names(server: LocalServer) -> list[str]:
     return sorted(f"{flow_names.get(each['flow_id'])}/{each['name']}" for each in found)
 
 
-def start_console(processes: Processes, port: int) -> str:
-    """Starts the queue service, and returns the link that signs in to its console."""
+def start_console(processes: Processes, store: Store, port: int) -> str:
+    """Starts the queue service, and returns a link that signs in to its console."""
     where = ("--host", HOST, "--port", str(port))
-    service = processes.start("queue service", "prefect_queue", "serve", *where, lasting=True)
-
-    def links() -> list[str]:
-        return re.findall(r"^Console: +(\S+)\s", service.output(), re.MULTILINE)
-
-    processes.wait_until(links)
-    return links()[0]
+    processes.start("queue service", "prefect_queue", "serve", *where, lasting=True)
+    processes.wait_until(partial(is_listening, port))
+    return sign_in_link(store, f"http://{HOST}:{port}")
