@@ -4,7 +4,6 @@
 """
 
 import logging
-import os
 import sys
 import tempfile
 import time
@@ -105,9 +104,10 @@ def measure(server: str, api: str) -> None:
 
 
 def main() -> None:
-    for handler in logging.getLogger().handlers:  # Logs are still written, and sent to the server.
-        if isinstance(handler, logging.StreamHandler):
-            handler.setStream(Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+    for name in ("", "prefect"):  # Quiets the terminal. Logs still go to the server.
+        for handler in logging.getLogger(name).handlers:
+            if handler.name == "console":
+                handler.setLevel(logging.ERROR)
     for server in sys.argv[1:] or ("stock", "tuned"):
         with tempfile.TemporaryDirectory() as folder:
             settings = {"stock": {}, "tuned": BATCHED}[server]

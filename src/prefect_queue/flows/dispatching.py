@@ -2,13 +2,16 @@
 
 import dataclasses
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from prefect import flow
+from prefect.client.schemas.objects import State
+from prefect.states import Failed
 from prefect.utilities.annotations import quote
 from pydantic import SkipValidation
 
 from prefect_queue.core.content import decode
+from prefect_queue.core.errors import QueueError
 from prefect_queue.core.items import AddResult, ContentChange, NewItem
 from prefect_queue.core.times import Moment, When
 from prefect_queue.facade import Store
@@ -67,11 +70,8 @@ def dispatch_spreadsheet(
 
     try:
         summary = dispatch(opened, file, queue_name, options, transform=transform, add=add)
-    except BadRows as refusal:
-        _publish(
-            queue_name, f"Nothing was added: {len(refusal.faults):,} faults", _fault_section(refusal.faults)
-        )
-        raise
+    except QueueError as refusal:
+        return cast(DispatchSummary, _refuse(queue_name, refusal))
     _report(summary)
     return summary
 
@@ -109,6 +109,17 @@ def _add_in_bulk(store: Store, queue_name: str, items: list[NewItem], **options:
         )
         result.include(add_part(queue_name, part, store=store, **options))
     return result
+
+
+def _refuse(queue_name: str, refusal: QueueError) -> State[Any]:
+    """Prefect raises the error to the caller from this state.
+
+    Raised inside the flow, it would be logged with its causes and saved to disk, cell values and all.
+    """
+    run_logger().error("%s", refusal)
+    if isinstance(refusal, BadRows):
+        _publish(queue_name, "Nothing was added, because some rows are bad.", _fault_section(refusal.faults))
+    return Failed(message=str(refusal), data=refusal)
 
 
 def _report(summary: DispatchSummary) -> None:
