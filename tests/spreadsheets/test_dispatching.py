@@ -65,9 +65,9 @@ def test_rows_that_share_a_reference(csv_file):
     assert reading.notes == ["Left out row 5 as the same as an earlier row."]
 
 
-def test_rows_that_share_a_reference_and_differ_only_in_unused_columns_are_one_item(csv_file):
+def test_two_lines_of_one_invoice_are_not_merged_because_their_amounts_agree(csv_file):
     path = csv_file([*TABLE, ["F-2", "Otro", 200]])
-    assert references(read(path, reference="numero", fields=["monto"])) == ["F-1", "F-2", "F-3"]
+    assert "differ in proveedor" in faults(path, reference="numero", fields=["monto"])[0]
 
 
 def test_a_template_needs_all_its_parts(sheet):

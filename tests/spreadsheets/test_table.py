@@ -11,6 +11,17 @@ AROUND = {
     "title": [["Facturas de enero"], [], *TABLE],
     "export details": [["Empresa:", "ACME"], ["Fecha", DAY], ["Filas", 3], *TABLE],
     "captioned details as wide as the table": [["Usuario:", "ana", DAY], *TABLE],
+    "details as wide as the table": [["Enero"], ["Usuario", "ana", "Madrid"], [], *TABLE],
+    "rows of details": [["Sociedad", 1000, DAY], ["Hora", "10:00", DAY], [], *TABLE],
+    "rules": [HEADER, ["-----"] * 3, *INVOICES, ["====="] * 3, ["(3 rows affected)"]],
+    "subtotals without labels": [
+        HEADER,
+        *INVOICES[:2],
+        [None, None, 300.5],
+        INVOICES[2],
+        [None, None, 50.25],
+    ],
+    "total on top": [HEADER, ["Total", None, 350.75], *INVOICES],
     "group names": [["Datos", None, "Importes"], *TABLE],
     "offset": [[], *([None, *row] for row in TABLE)],
     "empty rows": [HEADER, [], INVOICES[0], [], [], *INVOICES[1:]],
@@ -85,6 +96,13 @@ def test_a_total_that_could_be_a_supplier_is_asked_about(csv_file):
     path = csv_file([["proveedor", "monto"], ["ACME", 10], ["Shell", 20], ["Total España", 99]])
     assert "looks like a totals row" in faults(path, reference="proveedor")[0]
     assert len(values(path, reference="proveedor", range="A1:B4")) == 3
+
+
+@pytest.mark.parametrize(
+    "below", [[["Total", 30]], [["A pagar", 30]], [[None, 30]], [[], ["Generado por", "Ana"]]]
+)
+def test_a_table_of_two_columns_ends_in_the_same_ways(csv_file, below):
+    assert values(csv_file([["numero", "monto"], [1001, 10], [1002, 20], *below])) == [[1001, 10], [1002, 20]]
 
 
 def test_a_total_inside_a_range_is_still_no_invoice(csv_file):

@@ -99,6 +99,12 @@ def test_two_readings_stop_and_name_the_option(column, xlsx, cells, kind, option
         assert values(**arguments, **{option: choice})[0] == [expected]
 
 
+def test_a_date_that_misfits_the_given_order_is_a_bad_row(column):
+    assert faults(**column(["31/01/2026", "01/31/2026"]), date_order="dmy") == [
+        "facturas.csv!B3, x, F-3: is not a date"
+    ]
+
+
 def test_mixed_spellings_stop_and_then_are_bad_rows(column):
     with pytest.raises(SpreadsheetError, match="mixes decimal points and commas"):
         read(**column(["1,5", "2,5", "2.5"], "number"))

@@ -7,7 +7,7 @@ import click
 
 from prefect_queue.cli import output
 from prefect_queue.cli.options import json_option, with_selection, with_store, with_store_to_read
-from prefect_queue.cli.prefect_api import api_is_configured
+from prefect_queue.cli.prefect_api import api_is_configured, running_as_flow
 from prefect_queue.core.content import encode
 from prefect_queue.core.selection import Filters
 from prefect_queue.facade import Store
@@ -97,12 +97,10 @@ def _add(
     store: Store, file: str, queue_name: str, options: ReadOptions, update_waiting: bool
 ) -> DispatchSummary:
     if api_is_configured():
-        from prefect_queue.flows import dispatch_spreadsheet
+        with running_as_flow():
+            from prefect_queue.flows import dispatch_spreadsheet
 
-        summary: DispatchSummary = dispatch_spreadsheet(
-            file, queue_name, options, update_waiting=update_waiting, store=store
-        )
-        return summary
+            return dispatch_spreadsheet(file, queue_name, options, update_waiting=update_waiting, store=store)
     with output.progress("Dispatching") as advance:
         return add_rows(store, file, queue_name, options, update_waiting=update_waiting, on_progress=advance)
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from prefect_queue.core.content import decode, differing_fields
+from prefect_queue.core.content import decode
 from prefect_queue.core.errors import BusinessError, InvalidInput
 from prefect_queue.core.items import NewItem, new_item
 from prefect_queue.core.schemas import misfit
@@ -170,12 +170,12 @@ class _Rows:
         repeats = []
         for indexes in (indexes for indexes in sharing.values() if len(indexes) > 1):
             good = [index for index in indexes if index in items]
-            differing = {
-                name: None for index in good[1:] for name in _differences(items[good[0]], items[index])
-            }
+            differing = [
+                c.name for c in self.table.columns if any(c.cells[i] != c.cells[indexes[0]] for i in indexes)
+            ]
             if differing or len(good) < len(indexes):
                 rows = row_list([self.table.rows[index] for index in indexes])
-                how = f"differ in {listed(list(differing))}" if differing else "include a bad row"
+                how = f"differ in {listed(differing)}" if differing else "include a bad row"
                 for index in good:
                     self._fault(index, self.mapped.reference_column, f"{rows} share this reference and {how}")
                     del items[index]
@@ -193,14 +193,3 @@ class _Rows:
         self.faults.append(
             Fault(self.table.name, cell, row, column.name if column else None, shown, problem, value)
         )
-
-
-def _differences(first: NewItem, second: NewItem) -> list[str]:
-    names = [
-        name
-        for name in ("priority", "deadline", "defer_until")
-        if getattr(first, name) != getattr(second, name)
-    ]
-    if first.specific_content == second.specific_content:
-        return names
-    return differing_fields(decode(first.specific_content), decode(second.specific_content)) + names

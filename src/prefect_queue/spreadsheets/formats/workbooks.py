@@ -44,17 +44,24 @@ class Workbook:
     def load(self, name: str) -> Grid:
         with _reporting_damage(self._name):
             layout = Layout()
+            # A sheet that declares a plausible size is read while it is scanned. Any other must wait.
+            declared = self._package and self._package.declared_cells(name)
+            if declared:
+                self._request(name, declared, sparse=False)
             if self._package:
                 layout = self._package.scan(name)
             elif self._archive and self._is_ods:
                 layout = scan_ods(self._archive, name)
-        memory = _READER_MEMORY + _MEMORY_PER_CELL * layout.cells
-        unscanned = not (self._package or self._is_ods)
-        self._send(name, memory, layout.is_sparse, unscanned, MAX_SHEET_CELLS)
+        if not declared:
+            self._request(name, layout.cells, sparse=layout.is_sparse)
         grid = Grid(name)
         grid.extend(self._blocks(layout))
         layout.apply(grid)
         return grid
+
+    def _request(self, name: str, cells: int, *, sparse: bool) -> None:
+        with_merged = not (self._package or self._is_ods)
+        self._send(name, _READER_MEMORY + _MEMORY_PER_CELL * cells, sparse, with_merged, MAX_SHEET_CELLS)
 
     def _blocks(self, layout: Layout) -> Iterator[Block]:
         while (reply := self._receive())[0] == "block":

@@ -19,6 +19,7 @@ _LONGEST_ROW = 32 * MIB
 _LARGEST_INDEX = 64 * MIB
 _TRUE = ("1", "true")
 
+_DIMENSION = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 _PREFIX = re.compile(rb"(</?)[\w.-]+:")
 _ODD_CELL = re.compile(rb'<c(?! r=")[\s>]')
 _ROW_OR_CELL = re.compile(rb"<(row|c)(\s[^<>]*?|)(/?)>")
@@ -56,6 +57,14 @@ class XlsxPackage:
     @property
     def sheet_names(self) -> list[str]:
         return list(self._parts)
+
+    def declared_cells(self, name: str) -> int | None:
+        """The size that the sheet claims, unless it claims none, or more than its XML could fill."""
+        member = self._archive.getinfo(_member(self._archive, self._parts[name]))
+        with self._archive.open(member) as file:
+            dimension = _DIMENSION.search(file.read(4096))
+        cells = int(dimension[2]) * column_number(dimension[1].decode()) if dimension else 0
+        return cells if 0 < cells <= min(MAX_SHEET_CELLS, member.file_size // 10) else None
 
     def scan(self, name: str) -> Layout:
         layout = Layout()

@@ -7,6 +7,7 @@ from prefect_queue.spreadsheets.table.profile import Profile
 from prefect_queue.spreadsheets.table.totals import Totals
 
 TOTALS, NOTES, HEADINGS, DOUBTFUL = "totals", "notes", "headings or units", "doubtful"
+_RULES = ("--", "==", "__")
 
 
 def set_aside(
@@ -18,15 +19,17 @@ def set_aside(
     """
     if start == len(grid.rows):
         return {}
-    profile = Profile(grid, start, keys)
+    title = header[0] if header else None
     found = {
-        index: TOTALS if sure else DOUBTFUL
-        for index, sure in Totals(profile).find().items()
-        if sure or not bounded
+        index: HEADINGS
+        for index, cell in enumerate(next(iter(grid.columns.values()))[start:], start)
+        if (cell == title and grid.row(index) == header)
+        or (type(cell) is str and cell.startswith(_RULES) and _is_rule(grid.row(index)))
     }
-    if header:
-        first = profile.columns[0]
-        found |= {i: HEADINGS for i in profile.indexes if first[i] == header[0] and grid.row(i) == header}
+    profile = Profile(grid, start, keys, ignored=found)
+    for index, sure in Totals(profile).find().items():
+        if sure or not bounded:
+            found.setdefault(index, TOTALS if sure else DOUBTFUL)
     if bounded:
         return found
     for index in reversed(profile.indexes[1:]):
@@ -46,11 +49,18 @@ def set_aside(
     return found
 
 
+def _is_rule(row: list[Cell]) -> bool:
+    """A line drawn with dashes, as database consoles print one under the header."""
+    return not any(str(cell).strip("-=_+ ") for cell in row if cell is not None)
+
+
 def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
     """Whether a row at the bottom is a remark. An incomplete row of data must not pass for one."""
     entries = profile.entries(index)
     first = entries[0]
     if is_caption(first.cell) and (len(entries) <= 2 or profile.is_thin(entries)):
+        return True
+    if profile.follows_gap(index) and all(entry.kind == WORDS and not entry.fits for entry in entries):
         return True
     if not profile.is_thin(entries) or len(entries) > max(2, profile.usual_size / 2):
         return False
@@ -95,5 +105,8 @@ def _is_heading(profile: Profile, index: int) -> bool:
             "Say where the one to read is with --range, such as --range A1:F20.",
             "range",
         )
+    misfits = sum(not entry.fits for entry in entries)
+    if index == profile.indexes.start and misfits > 1 and over_values:
+        return True
     placed = index == profile.indexes.start or len(entries) == 1
-    return placed and profile.usual_size > 1 and not any(entry.fits for entry in entries)
+    return placed and profile.usual_size > 1 and misfits == len(entries)

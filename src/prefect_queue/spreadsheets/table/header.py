@@ -80,8 +80,20 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
         i for i in range(data) if not shapes[i].values and shapes[i].size >= max(width / 2, min(width, 2))
     ]
     if not wordy:
-        return _with_values(rows, shapes, width)
+        parted = (i for i in range(1, min(len(rows), _MOST_DETAILS)) if numbers[i] - numbers[i - 1] > 1)
+        after_details = next((i for i in parted if shapes[i].labels >= width), None)
+        return after_details if (first := _with_values(rows, shapes, width)) is None else first
     header = max(wordy, key=lambda index: (shapes[index].size, not shapes[index].has_caption))
+    # Details as wide as the table are parted from its header by an empty row.
+    worded = (
+        next((i for i in range(header + 1, len(rows)) if {VALUE, CODE} & set(map(kind_of, rows[i]))), 0) - 1
+    )
+    if (
+        worded > header
+        and numbers[worded] - numbers[worded - 1] > 1
+        and shapes[worded].size == shapes[header].size
+    ):
+        return worded
     below = shapes[header + 1 :]
     if 2 * sum(shape.values > 0 for shape in below) < len(below):
         # Among rows of words alone, a header with a blank in it is not the fullest row but the first.

@@ -8,6 +8,7 @@ from prefect_queue.spreadsheets.values.dates import is_date
 from prefect_queue.spreadsheets.values.numbers import is_number
 
 VALUE, CODE, WORDS = "<value>", "<code>", "<words>"
+_TIME = re.compile(r"\d\d?:\d\d(:\d\d)?")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -19,7 +20,7 @@ def kind_of(cell: Cell) -> str | None:
         return VALUE
     if not _DIGITS.search(cell):
         return VALUE if cell.lower() in TRUTH else WORDS
-    if is_number(cell) or is_date(cell):
+    if is_number(cell) or is_date(cell) or _TIME.fullmatch(cell):
         return VALUE
     return _DIGITS.sub("9", cell) if " " in cell else CODE
 

@@ -1,6 +1,7 @@
 """What a table's rows of data look like, and how one row compares with them."""
 
 from collections import Counter
+from collections.abc import Container
 from datetime import date
 from statistics import median_high
 from typing import NamedTuple
@@ -31,14 +32,18 @@ class Entry(NamedTuple):
 class Profile:
     """The grid's rows from `start` on. `keys` are the places of the reference's columns, if it is named."""
 
-    def __init__(self, grid: Grid, start: int, keys: list[int]) -> None:
+    def __init__(self, grid: Grid, start: int, keys: list[int], ignored: Container[int]) -> None:
         self.grid = grid
         self.keys = keys
         self.indexes = range(start, len(grid.rows))
         self.columns = list(grid.columns.values())
         self.sizes = [len(row) - row.count(None) for row in zip(*self.columns, strict=True)]
         self.usual_size = usual_size(self.sizes[start:])
-        full = [index for index in self.indexes if self.sizes[index] >= self.usual_size]
+        full = [
+            index for index in self.indexes if self.sizes[index] >= self.usual_size and index not in ignored
+        ]
+        if len(full) > 2:
+            full.pop()  # The last is the likeliest not to be data.
         sample = full[: max(20, _CELLS_SAMPLED // len(self.columns))]
         self.usual_kinds = [_usual_kinds([cells[index] for index in sample]) for cells in self.columns]
 

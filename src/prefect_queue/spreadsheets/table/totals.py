@@ -9,8 +9,9 @@ from prefect_queue.spreadsheets.table.profile import Entry, Profile
 from prefect_queue.spreadsheets.values.numbers import MARKS, is_number, read_number
 
 _LAST_ROWS = 5
+_STEMS = ("tota", "sum", "soma", "gesamt")  # Looking for these first spares most columns the patterns.
 _WORD = r"(?:sub-? ?)?tota(?:l|les|ls|is|le|ux)|sum|sumas?|sumatori[ao]|soma|summe|gesamt(?:summe)?"
-_LABEL = re.compile(rf"(?:^|[\s*])(?:{_WORD})(?:[\s:*(]|\.?$)", re.IGNORECASE)
+_LABEL = re.compile(rf"(?:^|[\s*])(?:{_WORD})(?:[\s:*(=]|\.?$)", re.IGNORECASE)
 _PLAIN_LABEL = re.compile(
     rf"\W*(?:(?:grand?|importe|monto|suma|net) )?(?:{_WORD})"
     r"(?: (?:general(?:es)?|geral|final|global|a pagar|y sigue|amount|due))?\W*",
@@ -23,58 +24,65 @@ class Totals:
         self._profile = profile
         self._sums: dict[tuple[int, str], list[float]] = {}
         self._last_rows = profile.indexes[-_LAST_ROWS:]
+        self._thin = [index for index in profile.indexes if profile.sizes[index] < profile.usual_size]
         self._found: dict[int, bool] = {}
 
     def find(self) -> dict[int, bool]:
         """The index of each row that looks like a total, and whether it surely is one."""
-        for index in sorted({*self._labelled(), *self._last_rows}):
+        lead = self._profile.columns[(self._profile.keys or [0])[0]]
+        nameless = [index for index in self._thin if lead[index] is None]
+        for index in sorted({*self._labelled(), *nameless, *self._last_rows}):
             if (sure := self._judge(index)) is not None:
                 self._found[index] = sure
         return self._found
 
     def _labelled(self) -> set[int]:
         profile = self._profile
-        thin = [index for index in profile.indexes if profile.sizes[index] < profile.usual_size]
         found: set[int] = set()
         for place, cells in enumerate(profile.columns):
-            indexes = profile.indexes if place == 0 or place in profile.keys else thin
-            texts = {cells[index] for index in indexes if type(cells[index]) is str}
-            if labels := set(filter(_LABEL.search, texts)):
+            indexes = profile.indexes if place == 0 or place in profile.keys else self._thin
+            texts = [cell for index in indexes if type(cell := cells[index]) is str]
+            everything = "".join(texts).lower()
+            if any(stem in everything for stem in _STEMS):
+                labels = set(filter(_LABEL.search, set(texts)))
                 found.update(index for index in indexes if cells[index] in labels)
         return found
 
     def _judge(self, index: int) -> bool | None:
-        profile = self._profile
-        entries = profile.entries(index)
+        entries = self._profile.entries(index)
         labels = [entry for entry in entries if type(entry.cell) is str and _LABEL.search(entry.cell)]
+        if labels:
+            return self._judge_labelled(index, entries, labels)
+        amounts = [entry for entry in entries if _is_amount(entry.cell)]
+        if len(entries) - len(amounts) > 1 or any(entry.identifies for entry in entries):
+            return None
+        named = any(entry.fits and entry.place in (self._profile.keys or [0]) for entry in entries)
+        if named and not self._profile.is_thin(entries):
+            return None
+        least = 1 if amounts == entries and not named and self._profile.usual_size > 2 else 2
+        return not named if self._adds_up(index, _largest(amounts), least=least) else None
+
+    def _judge_labelled(self, index: int, entries: list[Entry], labels: list[Entry]) -> bool | None:
+        profile, label = self._profile, labels[0]
         others = [entry for entry in entries if entry not in labels]
         amounts = [entry for entry in others if _is_amount(entry.cell)]
         thin = profile.is_thin(entries)
-        keyed = bool(profile.keys) and {e.place for e in others if e.fits}.issuperset(profile.keys)
-        identified = any(entry.identifies for entry in others)
-        if not labels:
-            if not thin or identified or len(others) - len(amounts) > 1 or not amounts:
-                return None
-            largest = max(
-                amounts, key=lambda entry: abs(_amount(entry.cell, ".") or _amount(entry.cell, ","))
-            )
-            named = any(entry.fits and entry.place in (profile.keys or [0]) for entry in others)
-            return not named if self._adds_up(index, [largest], least=2) else None
-
-        label = labels[0]
+        keyed = bool(profile.keys) and {entry.place for entry in others if entry.fits}.issuperset(
+            profile.keys
+        )
         plain = bool(_PLAIN_LABEL.fullmatch(label.cell))
         leading = label is entries[0] or label.place in profile.keys
         if leading and not label.fits and not keyed:  # Words where codes or numbers belong.
             return plain or thin or self._adds_up(index, amounts, least=1)
-        if identified:
+        if any(entry.identifies for entry in others):
             return None
         # Besides its amounts, a total names at most a currency.
-        bare = all(e in amounts or (e.kind == WORDS and len(e.cell) <= 3) for e in others)
+        bare = all(entry in amounts or (entry.kind == WORDS and len(entry.cell) <= 3) for entry in others)
         if keyed:  # Unless that reference is really a count of rows.
-            return True if bare and thin and self._adds_up(index, amounts, least=2) else None
+            return True if bare and thin and self._adds_up(index, _largest(amounts), least=2) else None
         if (bare and thin) or (plain and profile.keys == [label.place]):
             return True
-        if (thin or (bare and leading)) and self._adds_up(index, amounts, least=2):
+        if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=2):
             return True
         last = index == profile.indexes[-1]
         return False if leading and ((plain and (bare or thin)) or (bare and last)) else None
@@ -101,6 +109,11 @@ class Totals:
 
 def _is_amount(cell: Cell) -> bool:
     return type(cell) in (int, float, Broken) or (type(cell) is str and is_number(cell))
+
+
+def _largest(amounts: list[Entry]) -> list[Entry]:
+    """Small numbers, such as quantities, add up by chance."""
+    return sorted(amounts, key=lambda entry: abs(_amount(entry.cell, ".") or _amount(entry.cell, ",")))[-1:]
 
 
 def _amount(cell: Cell, mark: str) -> float:

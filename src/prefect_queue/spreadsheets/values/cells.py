@@ -39,6 +39,8 @@ def as_found(cell: Cell) -> Cell:
 
 
 def as_text(cell: Cell) -> Cell:
+    if type(cell) is int:
+        return str(cell)
     value = as_found(cell)
     if isinstance(value, bool):
         return str(value).lower()

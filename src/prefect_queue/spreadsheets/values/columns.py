@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import islice
 from typing import Any
 
@@ -27,8 +28,8 @@ from prefect_queue.spreadsheets.values.spellings import Ambiguous, settle
 _SAMPLE = 40
 _WHOLE = re.compile(rf"-?[1-9][0-9]{{0,{EXACT_DIGITS - 1}}}|0")
 _WHOLE_WITH_POINT = re.compile(r"[1-9][0-9]*\.0")
-# Programs write this, and only a point can be its decimal mark.
-_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,10}|0)(?:\.(?:[0-9]{1,2}|[0-9]{4}))?")
+# The commonest spelling, whose mark cannot be a thousands separator. It needs no settling.
+_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,10}|0)(?:[.,](?:[0-9]{1,2}|[0-9]{4}))?")
 _NONE = type(None)
 _UNCHANGED: dict[str | None, set[type]] = {
     None: {_NONE, str, int, bool, float},
@@ -53,17 +54,16 @@ class ColumnReader:
         elif kind in ("date", "datetime", "moment"):
             spelled = self._dates(column, _texts(column))
         elif kind is None:
-            spelled = self._inferred(column)
-            kind = "number" if spelled and not isinstance(next(iter(spelled.values())), str | bool) else None
+            kind, spelled = self._inferred(column)
         return _converted(column.cells, kind, spelled)
 
     def references(self, column: Column, *, alone: bool) -> list[Cell]:
         """The column as text for references, which are never read by locale."""
-        texts = _texts(column)
+        texts = _texts(column) if self.table.all_text else {}
         spelled: dict[str, Any] = {}
-        if self.table.all_text and all(map(_WHOLE_WITH_POINT.fullmatch, texts)):  # As pandas saves integers.
+        if all(map(_WHOLE_WITH_POINT.fullmatch, texts)):  # As pandas saves integers.
             spelled = {text: text[:-2] for text in texts}
-        elif self.table.all_text and not alone and all(map(is_date, texts)):
+        elif not alone and all(map(is_date, texts)):
             spelled = self._dates(column, texts)
         return _converted(column.cells, "text", spelled)
 
@@ -87,34 +87,32 @@ class ColumnReader:
             cell.text if type(cell) is Broken else cell for cell in _converted(column.cells, "text", spelled)
         ]
 
-    def _inferred(self, column: Column) -> dict[str, Any]:
-        sample = _sample(column)
-        if not self.table.all_text and not sample:
-            return {}
-        looks: list[tuple[str, Callable[[str], bool]]] = [("number", _is_quantity), ("date", is_date)]
+    def _inferred(self, column: Column) -> tuple[str | None, dict[str, Any]]:
+        """The type that all the cells of a text file's column have, if any, and their values."""
         if self.table.all_text:
             texts = _texts(column)
             if all(text.lower() in TRUTH for text in texts):
-                return {text: TRUTH[text.lower()] for text in texts}
+                return "boolean", {}
             if all(map(_is_quantity, texts)) and len({*map(_unit, texts)} - {""}) < 2:
-                return self._numbers(column, texts, None)
+                return "number", self._numbers(column, texts, None)
             if all(map(is_date, texts)):
-                return {text: as_found(day) for text, day in self._dates(column, texts).items()}
-        for kind, look in looks:
-            if 2 * sum(map(look, sample)) > len(sample) and not any(
-                map(is_identifier, sample if kind == "number" else ())
-            ):
-                why = f"not every cell is a {kind}" if self.table.all_text else "the cells hold text"
+                return "moment", self._dates(column, texts)
+        sample = _sample(column)
+        numbers = 0 if any(map(is_identifier, sample)) else sum(map(_is_quantity, sample))
+        for kind, count in (("number", numbers), ("date", sum(map(is_date, sample)))):
+            if 2 * count > len(sample):
+                why = f"not every cell is a {kind}" if self.table.all_text else "they are stored as text"
                 self.notes.append(
-                    f"The {kind}s in column {column.name} are queued as text, because {why}. "
+                    f"Some {kind}s in column {column.name} are queued as text, because {why}. "
                     f"--field 'NAME={column.name}:{kind}' converts and checks them."
                 )
-                break
-        return {}
+        return None, {}
 
     def _numbers(self, column: Column, texts: Collection[str], kind: str | None) -> dict[str, Any]:
-        if kind != "decimal" and self.options.decimal != "," and all(map(_PLAIN.fullmatch, texts)):
-            return {text: _whole_if_so(float(text)) for text in texts}
+        if kind != "decimal" and all(map(_PLAIN.fullmatch, texts)):
+            marks_used = {mark for mark in MARKS if mark in "".join(texts)} | {self.options.decimal}
+            if len(marks_used - {None}) < 2:
+                return {text: _whole_if_so(float(text.replace(",", "."))) for text in texts}
         marks = [self.options.decimal] if self.options.decimal else MARKS
         try:
             numbers: dict[str, Any] = settle(texts, read_number, marks)
@@ -182,13 +180,18 @@ def _converted(cells: list[Cell], kind: str | None, spelled: dict[str, Any]) -> 
     kinds = set(map(type, cells))
     unchanged = _UNCHANGED.get(kind, {_NONE}) | {Broken}
     # Few cells can have lost digits, and looking at a whole column at once is much the quickest.
-    if float in kinds and not all(
-        -EXACT_NUMBERS < cell < EXACT_NUMBERS for cell in cells if type(cell) is float
-    ):
+    if float in kinds and max(map(abs, _of_type(cells, float, kinds))) >= EXACT_NUMBERS:
         unchanged -= {float}
-    if str in kinds and any("E+" in cell for cell in cells if type(cell) is str):
+    if str in kinds and "E+" in "".join(_of_type(cells, str, kinds)):
         unchanged -= {str}
     if kinds <= unchanged:
         return cells
     convert = CONVERSIONS[kind]
+    if kinds - unchanged == {date}:  # Dates repeat, so each is converted once.
+        days = {day: convert(day) for day in set(_of_type(cells, date, kinds))}
+        return [days[cell] if type(cell) is date else cell for cell in cells]
     return [cell if type(cell) in unchanged else convert(cell) for cell in cells]
+
+
+def _of_type(cells: list[Cell], wanted: type, kinds: set[type]) -> list[Cell]:
+    return cells if len(kinds) == 1 else [cell for cell in cells if type(cell) is wanted]
