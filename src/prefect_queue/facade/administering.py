@@ -8,7 +8,7 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from prefect_queue.core.access import Role, Token, hash_secret
-from prefect_queue.core.errors import InvalidInput, QueueNotFound
+from prefect_queue.core.errors import AccessDenied, InvalidInput, QueueNotFound
 from prefect_queue.core.operations import (
     ConfigureQueue,
     CreateQueue,
@@ -34,9 +34,15 @@ class Administering(Connected):
     def create_queue(self, name: str, **settings: Unpack[SettingChanges]) -> Queue:
         """Creates a queue. One that exists keeps its settings, so this never undoes `configure_queue`."""
         plain = plain_settings(settings)
-        with suppress(QueueNotFound):  # Looking first lets a token that cannot create queues repeat this.
-            return replace(self.get_queue(name), existed=True)
-        return self._ask(CreateQueue(name, plain))
+        check_queue_name(name)
+        try:
+            return self._ask(CreateQueue(name, plain))
+        except (
+            AccessDenied
+        ):  # A dispatcher that starts by creating its queue needs no right to, once it exists.
+            with suppress(QueueNotFound):
+                return replace(self.get_queue(name), existed=True)
+            raise
 
     def configure_queue(self, name: str, **settings: Unpack[SettingChanges]) -> Queue:
         """Changes the settings given. Running performers follow from their next item."""

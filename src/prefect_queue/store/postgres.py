@@ -1,4 +1,4 @@
-"""The PostgreSQL dialect. Nothing here relies on session state, so it works behind PgBouncer."""
+"""The PostgreSQL dialect. It uses session state only where no pooler such as PgBouncer is in between."""
 
 import re
 import threading
@@ -47,17 +47,20 @@ _MOST_CONNECTIONS = 10
 _ADVISORY_NAMESPACE = 0x70715F31
 _HOPELESS = re.compile("password|authentication|does not exist|no pg_hba|certificate|invalid")
 
-# A fresh table's statistics say that it is empty, and a plan made then would scan it for ever after.
-_PLANNING = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
-_BEGIN_WRITING = "BEGIN ISOLATION LEVEL READ COMMITTED; " + "".join(
-    f"SET LOCAL {name} = '{value}'; "
-    # The time-out frees the rows of a process that froze in mid-transaction.
-    for name, value in (_PLANNING | {"idle_in_transaction_session_timeout": "30s"}).items()
+_SETTINGS = {
+    # A fresh table's statistics say that it is empty, and a plan made then would scan it for ever after.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+}
+_FOR_SESSION = "".join(f"SET {name} = {value}; " for name, value in _SETTINGS.items())
+_FOR_TRANSACTION = _FOR_SESSION.replace("SET ", "SET LOCAL ")
+# The time-out frees the rows of a process that froze in mid-transaction.
+_BEGIN_WRITING = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'; "
 )
-_BEGIN_READING = (
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
-    "SET LOCAL enable_seqscan = on; SET LOCAL enable_bitmapscan = on; SET LOCAL jit = off; "
-)
+_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
 
 _REPORT = ":reports::jsonb -> id::text ->> "
 _SWAP = f"""
@@ -91,6 +94,7 @@ class PostgresConnection(Connection):
         self._raw.prepare_threshold = None
         self._cursor = psycopg.RawCursor(self._raw)
         self._clock = clock
+        self._settings = _FOR_TRANSACTION
 
     def set_up(self, location: str) -> None:
         [(pid, encoding)] = self.rows("SELECT pg_backend_pid(), current_setting('server_encoding')")
@@ -98,12 +102,10 @@ class PostgresConnection(Connection):
             raise StoreError(f"{location} has the encoding {encoding}, which cannot hold all text. Use UTF8.")
         # A pooler makes up the process id. Without one, the session is ours, and can keep plans.
         if pid == self._raw.info.backend_pid:
-            self._raw.prepare_threshold = 2**31
-            settings = _PLANNING | {"default_transaction_isolation": "read committed"}
+            self._raw.prepare_threshold, self._settings = 1, ""
             self._cursor.execute(
-                "".join(f"SET {name} = '{value}';" for name, value in settings.items()).encode()
+                f"{_FOR_SESSION}SET default_transaction_isolation = 'read committed'".encode()
             )
-            self._cursor.execute("SET plan_cache_mode = force_generic_plan")
             if self.value("SHOW synchronous_commit") == "off":
                 self._cursor.execute("SET synchronous_commit = on")
         migrate(self, location)
@@ -114,16 +116,14 @@ class PostgresConnection(Connection):
     def run(self, statement: str, /, **parameters: Any) -> int:
         return self._execute(statement, parameters).rowcount
 
-    def _execute(
-        self, statement: str, parameters: dict[str, Any], prepare: bool = False
-    ) -> psycopg.RawCursor[Any]:
+    def _execute(self, statement: str, parameters: dict[str, Any]) -> psycopg.RawCursor[Any]:
         sql, names = _translate(statement)
-        return self._cursor.execute(sql, [_plain(parameters[name]) for name in names], prepare=prepare)
+        return self._cursor.execute(sql, [_plain(parameters[name]) for name in names])
 
     def begin(self, *, write: bool) -> Micros:
         opening = _BEGIN_WRITING if write else _BEGIN_READING
         cursor = self._cursor.execute(
-            f"{opening}SET LOCAL plan_cache_mode = auto; SELECT {_SERVER_NOW}".encode()
+            f"{opening}{self._settings}SELECT {_SERVER_NOW}".encode(), prepare=False
         )
         while cursor.nextset():
             pass
@@ -175,7 +175,7 @@ class PostgresConnection(Connection):
 
     def alone(self, statement: str, parameters: dict[str, Any], *, write: bool = True) -> list[Row]:
         parameters["now"] = self._clock() if self._clock else None
-        return list(self._execute(statement, parameters, prepare=True).fetchall())
+        return list(self._execute(statement, parameters).fetchall())
 
     def table_names(self) -> set[str]:
         return {
