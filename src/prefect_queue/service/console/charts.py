@@ -36,7 +36,7 @@ WINDOWS = {
 
 class Bar(NamedTuple):
     label: str
-    """Where on the axis the bar starts."""
+    """Where on the axis the bar starts. Empty for none."""
     title: str
     counts: dict[str, int]
 
@@ -81,21 +81,19 @@ def tick_text(count: int) -> str:
 
 
 def outcomes_chart(periods: Sequence[Period], window: Window, zone: tzinfo) -> Chart:
-    in_days = window.seconds > 3600
+    is_week = window is WINDOWS["week"]
     bars = []
     for period in periods:
         start, end = ((period.start + timedelta(seconds=s)).astimezone(zone) for s in (0, window.seconds))
         middle = start + (end - start) / 2
         counts = {"successful": period.successful, "failed": period.failed, "abandoned": period.abandoned}
         figures = ", ".join(f"{count:,} {series}" for series, count in counts.items())
-        bars.append(
-            Bar(
-                f"{middle.day} {middle:%b}" if in_days else f"{start:%H:%M}",
-                f"{start.day} {start:%b %H:%M} to {end.day} {end:%b %H:%M}: {figures}",
-                counts,
-            )
-        )
-    return Chart(bars, label_every=86_400 // window.seconds if window is WINDOWS["week"] else None)
+        label = f"{middle.day} {middle:%b}" if window.seconds > 3600 else f"{start:%H:%M}"
+        if is_week and middle.hour >= 6:  # Only a day's first bar bears its date.
+            label = ""
+        title = f"{start.day} {start:%b %H:%M} to {end.day} {end:%b %H:%M}: {figures}"
+        bars.append(Bar(label, title, counts))
+    return Chart(bars, label_every=1 if is_week else None)
 
 
 def durations_chart(durations: Sequence[float]) -> Chart | None:

@@ -33,7 +33,9 @@ def counted(count: int, noun: str = "item") -> str:
 
 
 def span_text(seconds: float) -> str:
-    return f"{max(seconds, 0) * 1000:.0f} ms" if seconds < 1 else duration_text(seconds)
+    if seconds < 0.001:
+        return "under 1 ms"
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else duration_text(seconds)
 
 
 @pass_context

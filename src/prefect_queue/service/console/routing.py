@@ -1,6 +1,7 @@
 """The console's addresses, and the checks that every request passes before it reaches a page."""
 
 import hmac
+import logging
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -150,6 +151,7 @@ def _refusal(request: Request, error: Exception) -> Response:
             title, message = "Not found", "There is no page at this address."
     elif isinstance(error, errors.StoreError):
         code, title = 503, "The store is not answering"
+        logging.getLogger("prefect_queue").warning("%s", error)
         # Its message tells where the store is, which is none of a stranger's business.
         message = str(error) if visit.token else "Try again in a moment."
     else:

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from prefect_queue.core.access import Role, Token, hash_secret
+from prefect_queue.core.access import SESSION_PREFIX, Role, Token, hash_secret
 from prefect_queue.core.errors import InvalidInput, NotAuthenticated
 from prefect_queue.core.operations import CreateToken, ListTokens, RevokeToken
 from prefect_queue.core.times import to_datetime
@@ -35,7 +35,7 @@ def open_with_link(backend: SqlBackend, code: str) -> str:
     """Spends a link and returns the secret of a new session."""
     try:
         # Of two browsers that race for one link, only one can revoke it.
-        backend.answer(RevokeToken(backend.authenticate(f"link\n{code}").name))
+        backend.run(RevokeToken(backend.authenticate(f"link\n{code}").name))
     except (NotAuthenticated, InvalidInput):
         raise NotAuthenticated("That sign-in link has expired or has been used.") from None
     return _issue(backend, "session", _FROM_LINK, Role.ADMIN, SESSION_SECONDS)
@@ -62,7 +62,7 @@ def identify(backend: SqlBackend, secret: str) -> Token:
 
 def end(backend: SqlBackend, secret: str) -> None:
     with suppress(NotAuthenticated, InvalidInput):
-        backend.answer(RevokeToken(backend.authenticate(f"session\n{secret}").name))
+        backend.run(RevokeToken(backend.authenticate(f"session\n{secret}").name))
 
 
 def form_key(secret: str) -> str:
@@ -80,7 +80,7 @@ def _ends_sooner(token: Token, now: datetime) -> bool:
 
 def _issue(backend: Backend, kind: str, origin: str, role: Role, expires: datetime | float) -> str:
     secret = secrets.token_urlsafe(32)
-    name = f"console:{kind}:{origin}:{secrets.token_hex(6)}"
+    name = f"{SESSION_PREFIX}{kind}:{origin}:{secrets.token_hex(6)}"
     backend.run(CreateToken(name, role, hash_secret(f"{kind}\n{secret}"), None, expires).checked())
     return secret
 

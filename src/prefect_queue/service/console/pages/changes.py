@@ -2,9 +2,11 @@
 
 The form that confirms a change carries the time of its counts. Each status is then changed on its own,
 and only as far as it stood at that time, so an item that fails or is abandoned meanwhile is left alone.
+Open items have no such time, so the form lists them or, if they are many, relies on when they were added.
 """
 
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -19,6 +21,7 @@ from prefect_queue.service.console.searches import Search
 from prefect_queue.service.console.visits import Visit
 
 _SAMPLE = 5
+_MOST_LISTED = 1000
 _OPEN = (Status.NEW, Status.IN_PROGRESS)
 _UNDECIDED = (Status.FAILED, Status.ABANDONED, Status.NEW)
 
@@ -30,6 +33,15 @@ class Action(NamedTuple):
     statuses: tuple[Status, ...]
     warnings: dict[Status, str]
     """Items with these statuses are left out until the operator ticks them."""
+
+
+class Group(NamedTuple):
+    """The selected items that have one status."""
+
+    status: Status
+    size: int
+    sample: list[str]
+    ids: list[str]
 
 
 ACTIONS = {
@@ -99,11 +111,7 @@ def _review(visit: Visit, search: Search, problem: str | None = None) -> Respons
         for status in search.statuses or Status
         if (count := store.count_items(name, **_only(search, status)))
     }
-    groups = [
-        (status, counts[status], store.list_items(name, limit=_SAMPLE, **_only(search, status)))
-        for status in offered
-        if status in counts
-    ]
+    groups = [_group(visit, search, status, counts[status]) for status in offered if status in counts]
     return visit.render(
         "change",
         409 if problem else 200,
@@ -118,6 +126,14 @@ def _review(visit: Visit, search: Search, problem: str | None = None) -> Respons
     )
 
 
+def _group(visit: Visit, search: Search, status: Status, count: int) -> Group:
+    listed = status in _OPEN and count <= _MOST_LISTED
+    most = count if listed else min(count, _SAMPLE)
+    found = islice(visit.store.iter_items(visit.queue_name, page_size=most, **_only(search, status)), most)
+    labels = {item.id: item.label for item in found}
+    return Group(status, count, list(labels.values())[:_SAMPLE], list(labels) if listed else [])
+
+
 def _apply(visit: Visit, search: Search) -> Response:
     action, as_of = ACTIONS[visit.text("action")], visit.moment("as_of")
     ticked = [status for status in action.statuses if status in visit.texts("include")]
@@ -128,10 +144,10 @@ def _apply(visit: Visit, search: Search) -> Response:
     for status in chosen:
         seen = visit.text(f"shown-{status}")
         seen_count = int(seen) if seen.isdecimal() and len(seen) < 15 else 0
-        if visit.store.count_items(visit.queue_name, **_as_shown(search, status, as_of)) > seen_count:
+        if visit.store.count_items(visit.queue_name, **_as_shown(visit, search, status, as_of)) > seen_count:
             raise InvalidInput("Nothing was changed, because more items match now. Check the new figures.")
         shown += seen_count
-    changed = sum(_run(visit, _as_shown(search, status, as_of)).changed for status in chosen)
+    changed = sum(_run(visit, _as_shown(visit, search, status, as_of)).changed for status in chosen)
     notice = f"{counted(changed)} {action.done}."
     if changed < shown:
         notice += f" {shown - changed:,} left alone: changed meanwhile, purged, or already as asked."
@@ -142,8 +158,10 @@ def _only(search: Search, status: Status) -> Filters:
     return {**search.filters, "status": status}
 
 
-def _as_shown(search: Search, status: Status, as_of: datetime) -> Filters:
+def _as_shown(visit: Visit, search: Search, status: Status, as_of: datetime) -> Filters:
     filters = _only(search, status)
+    if ids := visit.text(f"ids-{status}").split():
+        filters["ids"] = ids
     if status in _OPEN:
         filters["added_before"] = _earlier(filters.get("added_before"), as_of + timedelta(microseconds=1))
     else:

@@ -1,7 +1,6 @@
 """Correcting an item's content, and adding an item by hand."""
 
 import hashlib
-from dataclasses import replace
 from typing import Any
 
 from starlette.responses import Response
@@ -74,7 +73,7 @@ def add(visit: Visit) -> Response:
         # The latest item's fields, since the next one most likely has the same.
         latest = visit.store.list_items(queue.name, limit=1, newest_first=True)
         fields = rows_of(latest[0].specific_content)[:MOST_ROWS] if latest else []
-        rows = [replace(row, text="", new=True) for row in fields]
+        rows = [Row(row.name, "text" if row.kind == "null" else row.kind, "", new=True) for row in fields]
     else:
         rows, content = read_rows(visit, {})
         try:

@@ -177,11 +177,10 @@ def purge(visit: Visit) -> Response:
     # The cut-off that the question showed is the one that the answer uses.
     cutoff = (visit.posted and visit.moment("cutoff")) or visit.now - timedelta(days=int(days))
     filters: Filters = {"status": statuses, "finished_before": cutoff}
-    age = max(visit.now - cutoff, timedelta(0))
     if visit.posted:
-        purged = visit.store.purge_items(queue.name, age, **filters).changed
+        purged = visit.store.purge_items(queue.name, 0, **filters).changed
         return visit.redirect(visit.queue_url("/settings"), f"{counted(purged)} purged.")
-    count = visit.store.count_items(queue.name, **purge_filters(age, filters))
+    count = visit.store.count_items(queue.name, **purge_filters(0, filters))
     return visit.render("purge", queue=queue, count=count, cutoff=cutoff, statuses=statuses)
 
 

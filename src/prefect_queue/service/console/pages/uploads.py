@@ -82,7 +82,7 @@ def _read(visit: Visit, queue: Queue, path: Path, options: dict[str, Any]) -> di
     update_waiting = bool(visit.text("update_waiting"))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-    digest.update(encode([queue.name, options | {"skip_bad_rows": None}, update_waiting]))
+    digest.update(encode([queue.name, sorted((options | {"skip_bad_rows": None}).items()), update_waiting]))
     read_options, caution = ReadOptions.from_json(options), None
     if confirmed := visit.text("confirm"):
         try:

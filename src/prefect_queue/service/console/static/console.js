@@ -17,11 +17,12 @@ async function refresh() {
     const selection = getSelection();
     for (const part of all("[data-live]")) {
       const next = fresh.getElementById(part.id);
-      const inUse = one("details[open]", part) || (!selection.isCollapsed && part.contains(selection.anchorNode));
+      const typing = all("[name=note]", part).some((field) => field.value || field === document.activeElement);
+      const inUse = typing || one("details[open]", part) || (!selection.isCollapsed && part.contains(selection.anchorNode));
       if (!next || inUse || next.isEqualNode(part)) continue;
       const focused = part.contains(document.activeElement) && document.activeElement;
       const scrolled = all(".scroll", part).map((box) => box.scrollLeft);
-      const alike = (within) => all(focused.tagName, within).filter((e) => e.href === focused.href);
+      const alike = (within) => all(focused.tagName, within).filter((other) => other.href === focused.href && other.dataset.row === focused.dataset.row);
       const place = focused && alike(part).indexOf(focused);
       part.replaceWith(next);
       all(".scroll", next).forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
@@ -35,7 +36,7 @@ async function refresh() {
 }
 
 async function keepFresh() {
-  if (!document.hidden) await refresh();
+  if (!document.hidden && one("[data-refresh]")) await refresh();
   setTimeout(keepFresh, REFRESH_MS);
 }
 
@@ -171,7 +172,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 reportZone();
-if (one("[data-refresh]")) setTimeout(keepFresh, REFRESH_MS);
+setTimeout(keepFresh, REFRESH_MS);
 if (one("#pick-page")) watchSelection(one("#selection"));
 if (one("[data-verb]")) watchChange(one("#change"));
 if (one("#editor")) watchEditor(one("#editor"));

@@ -1,0 +1,150 @@
+"""Every console page, and the status query, on a queue of a million items in mixed states."""
+
+import argparse
+import statistics
+import threading
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+import httpx
+import psycopg
+
+from benchmarks.measuring import QUEUE, heading, line, places, rows, seconds, verdict
+from prefect_queue import BusinessError, QueueItem, Store
+from prefect_queue.core import reports
+from prefect_queue.core.operations import Exchange
+from prefect_queue.service.console import sign_in_link
+from prefect_queue.service.server import Server
+from prefect_queue.testing import Clock, TemporaryStore
+
+TARGET_SECONDS = 0.3
+ROUNDS = 5
+BATCHES = 100
+TAKE = 1000
+MONTH = timedelta(days=30)
+
+
+def outcome(item: QueueItem) -> reports.Report:
+    number = int(item.label.removeprefix("F-"))
+    if number % 2000 == 7:
+        return reports.abandonment_report(item, "The performer was interrupted")
+    if number % 50 == 1:
+        return reports.failure_report(item, BusinessError(f"Purchase order {number} was not found"))
+    if number % 50 == 2:
+        return reports.failure_report(item, TimeoutError("The ERP did not answer"))
+    if number % 15 == 3:
+        return reports.postponement_report(item, 2 * MONTH)
+    return reports.success_report(item, {"document": number})
+
+
+def fill(store: TemporaryStore, items: int) -> None:
+    """Over a month, three quarters of the items are performed. One batch is cancelled; 50 items are held."""
+    store.create_queue(QUEUE, lease=timedelta(days=1))
+    size = items // BATCHES
+    for index in range(BATCHES):
+        batch = store.start_batch(QUEUE, file=f"invoices-{index}.xlsx").id
+        deadline = timedelta(days=7) if index == BATCHES - 2 else None
+        priority = "low" if deadline else "normal"
+        store.add_queue_items(
+            QUEUE, rows(size, index * size, deadline=deadline, priority=priority), batch=batch
+        )
+        store.mark_batch(QUEUE, batch, "sealed")
+    store.cancel_items(QUEUE, batch=BATCHES // 10)
+    steps = items * 3 // 4 // TAKE
+    for _ in range(steps):
+        store.clock.advance(MONTH / steps)
+        # The exchange that performers use, a thousand items at a time, or filling would take far longer.
+        taken = store.backend.run(Exchange(QUEUE, take=TAKE)).items
+        store.backend.run(Exchange(QUEUE, reports=[outcome(item) for item in taken]))
+    store.backend.run(Exchange(QUEUE, take=50))
+
+
+def pages(store: Store) -> dict[str, tuple[str, dict[str, object]]]:
+    [failed] = store.list_items(QUEUE, status="failed", limit=1)
+    [middle] = store.list_items(QUEUE, batch=BATCHES // 2, limit=1)
+    cause = {"status": "failed", "cause": store.get_status(QUEUE).causes[0].cause}
+    retry = {"action": "retry", "scope": "matching"}
+    return {
+        "Overview": ("/", {}),
+        "Summary, 24 hours": ("/queue", {}),
+        "Summary, 30 days": ("/queue", {"window": "month"}),
+        "Items": ("/queue/items", {}),
+        "Items, a page in the middle": ("/queue/items", {"after": middle.id}),
+        **{
+            f"Items, {status}": ("/queue/items", {"status": status})
+            for status in ("new", "in_progress", "successful", "failed", "abandoned", "cancelled")
+        },
+        "Items, overdue": ("/queue/items", {"overdue": 1}),
+        "Items of one cause": ("/queue/items", cause),
+        "Items of one batch": ("/queue/items", {"batch": BATCHES // 2}),
+        "Search, one old reference": ("/queue/items", {"search": failed.label}),
+        "Search, part of a reference, no match": ("/queue/items", {"search": "nowhere"}),
+        "Search, error text": ("/queue/items", {"error": "did not answer"}),
+        "Search, error text, no match": ("/queue/items", {"error": "nowhere"}),
+        "Search, dates, no match": ("/queue/items", {"finished_before": "2001-01-01T00:00"}),
+        "Item": ("/item", {"id": failed.id}),
+        "Correct an item": ("/item/edit", {"id": failed.id}),
+        "Add an item": ("/queue/add", {}),
+        "Confirm: retry one cause": ("/queue/change", retry | cause),
+        "Confirm: retry a search": ("/queue/change", retry | {"error": "did not answer"}),
+        "Confirm: retry the whole queue": ("/queue/change", {**retry}),
+        "Confirm: cancel the whole queue": ("/queue/change", retry | {"action": "cancel"}),
+        "Confirm: purge": ("/queue/purge", {"days": 7}),
+        "Confirm: delete": ("/queue/delete", {}),
+        **{
+            name.capitalize(): (f"/queue/{name}", {})
+            for name in ("batches", "settings", "upload", "download")
+        },
+        "New queue": ("/new-queue", {}),
+    }
+
+
+def report(name: str, work: Callable[[], object]) -> None:
+    times = [seconds(work) for _ in range(ROUNDS)]
+    median = statistics.median(times)
+    line(name, f"{median * 1000:.0f} ms", f"{max(times) * 1000:.0f} ms", verdict(median <= TARGET_SECONDS))
+
+
+def measure(store: Store, kind: str) -> None:
+    status = store.get_status(QUEUE)
+    heading(f"Console, {kind}, {status.total:,} items", "Page", f"Median of {ROUNDS}", "Slowest", "300 ms")
+    report("The status query", partial(store.get_status, QUEUE))
+    server = Server(store.backend)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        with httpx.Client(base_url=f"{server.url}/console", timeout=60, trust_env=False) as browser:
+
+            def load(path: str, query: dict[str, object]) -> None:
+                browser.get(path, params={"name": QUEUE, **query}).raise_for_status()
+
+            browser.get(sign_in_link(store, server.url))
+            for name, (path, query) in pages(store).items():
+                report(name, partial(load, path, query))
+    finally:
+        server.should_exit = True
+        thread.join()
+    print("\n" + ", ".join(f"{count:,} {name}" for name, count in status.counts.items()))
+
+
+def prepare(url: str, items: int) -> TemporaryStore:
+    store = TemporaryStore(url, Clock())
+    fill(store, items)
+    if url.startswith("postgresql"):  # What autovacuum would have done in the course of that month.
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
+    return store
+
+
+def main(items: int = 1_000_000) -> None:
+    with places() as at:
+        for kind in ("SQLite", "PostgreSQL"):
+            with prepare(at.url(kind), items) as store:
+                measure(store, kind)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=1_000_000)
+    main(parser.parse_args().items)

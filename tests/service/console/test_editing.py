@@ -1,0 +1,115 @@
+import pytest
+
+
+def edit(ana, item, **query):
+    return ana.open("/item/edit", id=item.id, **query)
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "stored"),
+    [
+        ("number", " 120.50 ", 120.5),
+        ("number", "12345678901234567890123", 12345678901234567890123),
+        ("text", "00123", "00123"),
+        ("text", "two\r\nlines", "two\nlines"),
+        ("boolean", "True", True),
+        ("null", "", None),
+        ("json", '{"a": [1, "2"]}', {"a": [1, "2"]}),
+    ],
+)
+def test_a_value_gets_the_type_chosen(store, ana, ended, kind, typed, stored):
+    item = ended("A", "failed")
+
+    edit(ana, item).press("Save", {"kind-0": kind, "value-0": typed})
+
+    assert repr(store.get_item(item).specific_content) == repr({"amount": stored})
+    assert store.get_item(item).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed", "complaint"),
+    [
+        ("number", "1,5", "decimal point"),
+        ("number", "007", "leading zero"),
+        ("number", "1.500", "Write 1500 or 1.5"),
+        ("number", "12345678901234567.89", "cannot hold"),
+        ("number", "1e999", "cannot hold"),
+        ("number", "9" * 5000, "too long"),
+        ("boolean", "yes", "true or false"),
+        ("null", "5", "would lose it"),
+        ("json", "NaN", "cannot hold"),
+        ("json", '{"a": 1, "a": 2}', "given twice"),
+        ("json", "[" * 5000, "too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_value_that_would_be_misread_is_refused_and_kept_in_the_form(
+    store, ana, ended, kind, typed, complaint
+):
+    item = ended("A", "failed")
+
+    page = edit(ana, item).press("Save and retry", {"kind-0": kind, "value-0": typed})
+
+    assert complaint in page.text
+    assert typed in page.text
+    assert (store.get_item(item).specific_content, store.get_item(item).status) == ({"amount": 10}, "failed")
+
+
+def test_fields_are_added_and_removed_and_the_history_shows_it(store, ana, ended):
+    item = ended("A", "failed", {"amount": 10, "draft": True})
+    assert "name of its own" in edit(ana, item).press("Save", {"name-2": "amount", "value-2": "x"}).text
+
+    page = edit(ana, item).press("Save", {"remove-1": "on", "name-2": "order", "value-2": "PO-1"})
+
+    assert store.get_item(item).specific_content == {"amount": 10, "order": "PO-1"}
+    assert "draft true → removed" in page.text
+    assert 'order absent → "PO-1"' in page.text
+
+
+def test_content_can_be_edited_as_json(store, ana, ended):
+    item = ended("A", "failed")
+    page = edit(ana, item).follow("Edit as JSON")
+
+    assert "must be a mapping" in page.press("Save", {"json": "[]"}).text
+    page.press("Save", {"json": '{"amount": 1.0}'})
+    assert repr(store.get_item(item).specific_content) == "{'amount': 1.0}"
+
+
+def test_a_stale_form_does_not_undo_another_correction(store, ana, ended):
+    item = ended("A", "failed", {"amount": 10, "iban": "old"})
+    page = edit(ana, item)
+    store.edit_item(item, {"amount": 10, "iban": "new"})
+
+    assert "changed while you were editing" in page.press("Save", {"value-0": "20"}).text
+    assert store.get_item(item).specific_content == {"amount": 10, "iban": "new"}
+
+
+def test_an_abandoned_item_is_retried_only_after_confirming(store, ana, ended):
+    item = ended("A", "abandoned")
+
+    page = edit(ana, item).press("Save and retry", {"value-0": "20"})
+    assert store.get_item(item).status == "abandoned"
+
+    page.press("Save and retry", {"checked": "on"})
+    assert (store.get_item(item).status, store.get_item(item).specific_content) == ("new", {"amount": 20})
+
+
+def test_the_schema_and_the_status_limit_corrections(store, ana, ended):
+    store.configure_queue("invoices", schema={"properties": {"amount": {"minimum": 1}}})
+
+    assert "does not fit" in edit(ana, ended("A", "failed")).press("Save", {"value-0": "0"}).text
+    assert "B is successful" in edit(ana, ended("B", "successful")).text
+
+
+def test_an_item_is_added_by_hand_with_the_fields_of_the_last_and_never_twice(store, ana, ended):
+    ended("A", "successful")
+    form, typed = (
+        ana.open("/queue/add", name="invoices"),
+        {"reference": "B", "value-0": "7", "priority": "high"},
+    )
+
+    form.press("Add the item", typed)
+    assert "already, with different content" in form.press("Add the item", typed | {"value-0": "8"}).text
+
+    [item] = store.list_items("invoices", status="new")
+    assert (item.reference, item.specific_content, item.priority) == ("B", {"amount": 7}, "high")
