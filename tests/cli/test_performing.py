@@ -72,7 +72,7 @@ def test_consecutive_failures_fail_the_command(store, tmp_path, request, as_flow
     result = run_program(*words, folder=tmp_path, **settings)
     assert result.returncode == 1 and "2 failed" in result.stdout
     assert result.stderr.splitlines()[-1].endswith("F-1: The ERP is down")
-    assert "TooManyFailures(f" not in result.stderr
+    assert "Traceback" not in result.stderr
     assert statuses(store) == ["failed", "failed", "new", "new"]
     run_id = store.find_item("q", "F-0").run_id
     if as_flow:

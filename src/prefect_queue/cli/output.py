@@ -13,12 +13,11 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import PureWindowsPath
 
 import click
-from rich.console import Console
-from rich.control import Control
-from rich.segment import ControlType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -36,6 +35,8 @@ STATUS_STYLES: dict[str, str] = {
 # Control codes, the marks that reorder text, and halves of characters.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED_WIDTH = 10_000_000
+_WIDEST_TABLE = 1000
+"""Every row is laid out as wide as the widest, so one huge cell must wrap."""
 
 
 def tolerate_any_encoding() -> None:
@@ -137,7 +138,17 @@ def print_table(
     right: Collection[str] = (),
     stderr: bool = False,
 ) -> None:
-    console(stderr=stderr).print(table(headers, rows, right=right))
+    draw(table(headers, rows, right=right), stderr=stderr)
+
+
+def draw(picture: RenderableType, *, stderr: bool = False) -> None:
+    """Without the spaces that pad a last column: in a file, one long cell would lengthen every line."""
+    target = console(stderr=stderr)
+    room = target.options.update_width(min(target.width, _WIDEST_TABLE))
+    for segments in target.render_lines(picture, room, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        target.print(line, soft_wrap=True)
 
 
 def time_text(moment: datetime | None, *, seconds: bool = False) -> str:
@@ -185,30 +196,30 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         redirect_stdout=sys.stdout.isatty(),
     )
 
-    def make_way(record: logging.LogRecord) -> bool:
-        bar.console.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
-        return True
+    def above_the_bar(handler: logging.Handler, record: logging.LogRecord) -> bool:
+        bar.console.print(literal(handler.format(record)), soft_wrap=True)
+        return False
 
-    with bar, filtering_console_logs(make_way):
+    with bar, filtering_console_logs(above_the_bar):
         task = bar.add_task(one_line(description, limit=24).plain, total=total, detail="")
         yield lambda done, total=None, detail="": bar.update(task, completed=done, total=total, detail=detail)
 
 
 @contextmanager
-def filtering_console_logs(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+def filtering_console_logs(keep: Callable[[logging.Handler, logging.LogRecord], bool]) -> Iterator[None]:
     """Shows `keep` each record that is about to be logged to the console. Other destinations get them all."""
-    consoles = [
-        handler
+    filters = [
+        (handler, partial(keep, handler))
         for handler in logging.getLogger().handlers
         if isinstance(handler, logging.StreamHandler) and not isinstance(handler, logging.FileHandler)
     ]
-    for handler in consoles:
-        handler.addFilter(keep)
+    for handler, added in filters:
+        handler.addFilter(added)
     try:
         yield
     finally:
-        for handler in consoles:
-            handler.removeFilter(keep)
+        for handler, added in filters:
+            handler.removeFilter(added)
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from prefect_queue.cli import output
 from prefect_queue.cli.options import DURATION, chosen_url, json_option, with_store
@@ -60,9 +60,10 @@ def perform(store: Store, name: str, handler_name: str, as_json: bool, **limits:
             run = _prepare(store, name, load_object(handler_name), stack)
             tally.show_on(stack.enter_context(output.progress(name)))
             tally.summary = run(on_report=tally.count, **limits)
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit) as stop:
         _report(tally.interrupted(), as_json)
-        raise
+        # Even a handler's own `sys.exit(0)` leaves work undone.
+        raise SystemExit((stop.code or 1) if isinstance(stop, SystemExit) else 130) from None
     _report(tally.summary, as_json)
     if tally.summary.stop_reason is StopReason.CONSECUTIVE_FAILURES:
         last = f" The last was {tally.last_error}" if tally.last_error else ""
@@ -77,8 +78,8 @@ def _prepare(store: Store, name: str, handler: Handler, stack: ExitStack) -> Cal
         stack.enter_context(running_as_flow())
         return partial(_perform_as_flow, name, handler, store=store)
     if plain is not handler:
-        output.note("No Prefect API is configured, so the handler's runs go to a temporary server.")
         stack.enter_context(running_as_flow())
+        output.note("No Prefect API is configured, so the handler's runs go to a temporary server.")
     return partial(store.process_queue, name, plain)
 
 
@@ -158,8 +159,8 @@ def _report(summary: Summary, as_json: bool) -> None:
         rows = [(failure.reference or failure.item_id, output.one_line(failure.message)) for failure in shown]
         output.print_table(["Failed", "Why"], rows)
         output.say(f"... and {summary.failed - len(shown):,} more\n" if summary.failed > len(shown) else "")
-    output.say(summary)
-    for warning in summary.warnings[1:_FAILURES_SHOWN]:
+    output.say(replace(summary, warnings=[]))
+    for warning in summary.warnings[:_FAILURES_SHOWN]:
         output.warn(warning)
     if summary.awaiting_decision:
         output.suggest("To see the abandoned", "items", summary.queue_name, "--status", "abandoned")

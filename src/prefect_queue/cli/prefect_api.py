@@ -2,12 +2,11 @@
 
 import logging
 import os
-import re
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import click
 
 from prefect_queue.cli import output
 from prefect_queue.core.errors import QueueError
@@ -17,48 +16,26 @@ def api_is_configured() -> bool:
     """Prefect itself has the last word whenever any of its sources of settings might name an API."""
     if not _might_be_configured():
         return False
-    from prefect.settings import get_current_settings
+    from prefect_queue.flows.api import api_url
 
-    return bool(get_current_settings().api.url)
+    return api_url() is not None
 
 
 @contextmanager
 def running_as_flow() -> Iterator[None]:
     """Makes sure that Prefect answers before any work starts, and keeps expected errors to a sentence."""
-    import httpx
-    from prefect import get_client
-    from prefect.exceptions import TerminationSignal
+    from prefect_queue.flows.api import answering_api
 
-    try:
-        with get_client(sync_client=True) as client:
-            client.read_flows(limit=1)  # The health check would pass without a valid key.
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, RuntimeError) as error:
-        raise click.ClickException(_why_unusable(error)) from None
-
-    def is_unexpected(record: logging.LogRecord) -> bool:
+    def is_unexpected(handler: logging.Handler, record: logging.LogRecord) -> bool:
         return not (record.exc_info and isinstance(record.exc_info[1], QueueError))
 
+    # After a SIGTERM, Prefect ends its run and sends the signal again, which would kill us without a word.
+    earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        with output.filtering_console_logs(is_unexpected):
+        with answering_api(), output.filtering_console_logs(is_unexpected):
             yield
-    except TerminationSignal as stop:
-        raise SystemExit(128 + stop.signal) from None
-    except httpx.HTTPError as error:
-        raise click.ClickException(_why_unusable(error)) from None
-
-
-def _why_unusable(error: Exception) -> str:
-    import httpx
-    from prefect.settings import get_current_settings
-
-    url = get_current_settings().api.url
-    if not url:
-        return f"The handler needs Prefect, and no server is available: {error}"
-    reason = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
-    return (
-        f"The Prefect API at {re.sub('//.*@', '//', url)} cannot be used ({reason}). "
-        "Start the server or correct PREFECT_API_URL; without that setting, this runs directly."
-    )
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _might_be_configured() -> bool:

@@ -34,7 +34,7 @@ def show(store: Store, name: str, reference: str, as_json: bool) -> None:
         return output.json_line(item_record(item) | {"history": [asdict(entry) for entry in history]})
     status = (item.status.value, output.STATUS_STYLES.get(item.status, ""))
     output.say(Text.assemble(output.one_line(item.label, "bold", limit=300), "  ", status))
-    output.console().print(Padding.indent(output.table(["", ""], _facts(item)), 2))
+    output.draw(Padding.indent(output.table(["", ""], _facts(item)), 2))
     _section("Content", Text("Purged.") if item.purged else _fields(item.specific_content))
     if item.output is not None:
         _section("Output", _fields(item.output))
@@ -62,10 +62,9 @@ def content_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list
 
 
 def _section(title: str, *parts: RenderableType) -> None:
-    console = output.console()
-    console.print(f"\n{title}", style="bold")
+    output.say(f"\n{title}", "bold")
     for part in parts:
-        console.print(Padding.indent(part, 2))
+        output.draw(Padding.indent(part, 2))
 
 
 def _facts(item: QueueItem) -> list[tuple[str, object]]:

@@ -87,7 +87,7 @@ def _print(statuses: Sequence[QueueStatus], name: str | None, as_json: bool) -> 
         for queue in statuses:
             output.json_line(_record(queue))
     elif statuses:
-        output.console().print(Group(*_picture(statuses, name)))
+        output.draw(Group(*_picture(statuses, name)))
 
 
 def _record(queue: QueueStatus) -> dict[str, Any]:
@@ -96,12 +96,7 @@ def _record(queue: QueueStatus) -> dict[str, Any]:
 
 
 def _picture(statuses: Sequence[QueueStatus], name: str | None) -> Iterator[RenderableType]:
-    titles = [kind.replace("_", " ").capitalize() for kind in Status]
-    rows = [[queue.queue.name, *(_count(queue, kind) for kind in Status)] for queue in statuses]
-    counts = output.table(["Queue", *titles], rows, right=titles)
-    for column in counts.columns[1:]:
-        column.no_wrap = True
-    yield counts
+    yield from _counts(statuses)
     for queue in statuses:
         sentences = output.literal("\n".join(queue.explain()))
         if name:
@@ -113,9 +108,28 @@ def _picture(statuses: Sequence[QueueStatus], name: str | None) -> Iterator[Rend
             yield from ("", output.literal(queue.queue.name, "bold"), Padding.indent(sentences, 2))
 
 
-def _count(queue: QueueStatus, kind: Status) -> Text:
-    number = queue.counts[kind]
-    return Text(f"{number:,}", output.STATUS_STYLES.get(kind, "") if number else "dim")
+def _counts(statuses: Sequence[QueueStatus]) -> Iterator[Text]:
+    """A table in which a name that does not fit gets a line of its own, rather than being broken."""
+    titles = {kind: kind.replace("_", " ").capitalize() for kind in Status}
+    widths = {
+        kind: 2 + max([len(title), *(len(f"{queue.counts[kind]:,}") for queue in statuses)])
+        for kind, title in titles.items()
+    }
+    names = [output.literal(queue.queue.name) for queue in statuses]
+    room = min(
+        output.console().width - sum(widths.values()), max((name.cell_len for name in names), default=0)
+    )
+    room = max(room, len("Queue"))
+    yield Text("Queue".ljust(room) + "".join(titles[kind].rjust(widths[kind]) for kind in Status), "bold")
+    for line, queue in zip(names, statuses, strict=True):
+        if line.cell_len > room:
+            yield line
+            line = Text()
+        line.pad_right(room - line.cell_len)
+        for kind in Status:
+            number = queue.counts[kind]
+            line.append(f"{number:>{widths[kind]},}", output.STATUS_STYLES.get(kind, "") if number else "dim")
+        yield line
 
 
 def _causes(queue: QueueStatus) -> Iterator[RenderableType]:
