@@ -127,7 +127,7 @@ def test_again_does_not_get_around_a_reference(csv_file):
 def test_uipaths_layout_loads_as_it_is(store, run, saved):
     run(
         saved(
-            "Reference,Priority,Deadline,Postpone,monto\nA,Low,2030-01-31,,1\nB,High,,2030-01-01 09:00,2\nC,,,,9\n"
+            "Reference,Priority,Deadline,Postpone,monto\nA,1,2030 01 31,,1\nB,High,,2030-01-01 09:00,2\nC,,,,9\n"
         ),
         None,
     )

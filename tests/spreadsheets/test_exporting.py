@@ -5,8 +5,11 @@ from zipfile import ZipFile
 
 import pytest
 from openpyxl import load_workbook
+from openpyxl.chart import BarChart, Reference
+from openpyxl.drawing.image import Image as Picture
 from openpyxl.styles import Font
 from openpyxl.worksheet.table import Table
+from PIL import Image
 
 from prefect_queue import BusinessError
 from prefect_queue.spreadsheets import ReadOptions, SpreadsheetError, dispatch, export_items
@@ -178,6 +181,27 @@ def test_results_cover_nothing_beside_the_table(store, export, xlsx):
         store, xlsx([[*HEADER, None, "aparte"], *INVOICES]), ReadOptions(reference="numero", range="A1:C4")
     )
     assert rows_of(export(source=source), "Facturas")[0][3:6] == [None, "aparte", "status"]
+
+
+def test_pictures_and_charts_are_kept(store, export, xlsx, tmp_path):
+    def decorate(sheet):
+        Image.new("RGB", (8, 8)).save(tmp_path / "logo.png")
+        sheet.add_image(Picture(tmp_path / "logo.png"), "J1")
+        chart = BarChart()
+        chart.add_data(Reference(sheet, 3, 2, 3, 4))
+        sheet.add_chart(chart, "J5")
+
+    with ZipFile(export(source=work(store, xlsx(TABLE, decorate)))) as archive:
+        assert {"xl/media/image1.png", "xl/charts/chart1.xml"} <= set(archive.namelist())
+
+
+def test_results_show_where_the_unused_columns_were_hidden(store, export, xlsx):
+    source = work(store, xlsx(TABLE, lambda sheet: sheet.column_dimensions.group("D", "XFD", hidden=True)))
+    runs = load_workbook(export(source=source))["Facturas"].column_dimensions.values()
+    assert [(run.min, run.max, run.hidden) for run in runs] == [
+        *((n, n, False) for n in range(4, 8)),
+        (8, 16_384, True),
+    ]
 
 
 def test_macros_are_kept(store, export, xlsx):

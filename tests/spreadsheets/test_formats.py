@@ -284,6 +284,11 @@ def test_a_formula_gives_its_stored_result(xlsx, stored, expected):
     assert contents(path)[0]["monto"] == expected
 
 
+def test_a_zero_beside_other_results_is_one(xlsx):
+    path = xlsx([HEADER, ["F-1", "ACME", "=0"], ["F-2", "Sol", "=5"]])
+    assert [row[2] for row in values(rewrite(path, rb"(\d)</f>.*?(?=</c>)", rb"\1</f><v>\1</v>"))] == [0, 5]
+
+
 def test_a_placeholder_zero_is_no_result(xlsx):
     path = rewrite(xlsx([HEADER, ["F-1", "ACME", "=1+1"]]), rb"</f>.*?(?=</c>)", b"</f><v>0</v>")
     assert "no stored result" in faults(path)[0]

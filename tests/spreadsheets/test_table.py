@@ -13,7 +13,7 @@ AROUND = {
     "captioned details as wide as the table": [["Usuario:", "ana", DAY], *TABLE],
     "details as wide as the table": [["Enero"], ["Usuario", "ana", "Madrid"], [], *TABLE],
     "rows of details": [["Sociedad", 1000, DAY], ["Hora", "10:00", DAY], [], *TABLE],
-    "rules": [HEADER, ["-----"] * 3, *INVOICES, ["====="] * 3, ["(3 rows affected)"]],
+    "rules": [HEADER, ["-----"] * 3, *INVOICES, ["_____"] * 3, ["(3 rows affected)"]],
     "subtotals without labels": [
         HEADER,
         *INVOICES[:2],
@@ -103,6 +103,11 @@ def test_a_total_that_could_be_a_supplier_is_asked_about(csv_file):
 )
 def test_a_table_of_two_columns_ends_in_the_same_ways(csv_file, below):
     assert values(csv_file([["numero", "monto"], [1001, 10], [1002, 20], *below])) == [[1001, 10], [1002, 20]]
+
+
+def test_references_that_start_like_a_total_are_kept(csv_file):
+    rows = [["SUM 1", "ACME", 1], ["SUM 2", "Sol", 2], ["SUM 3", None, 9]]
+    assert values(csv_file([HEADER, *rows]), reference="numero") == rows
 
 
 def test_a_total_inside_a_range_is_still_no_invoice(csv_file):

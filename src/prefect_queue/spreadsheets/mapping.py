@@ -1,6 +1,6 @@
 """Which column feeds which part of an item, with each column's values ready to use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prefect_queue.spreadsheets import references
 from prefect_queue.spreadsheets.faults import SpreadsheetError
@@ -16,6 +16,7 @@ _SCHEDULING = {
     "deadline": ("deadline", "moment"),
     "defer_until": ("postpone", "moment"),
 }
+_UIPATH_PRIORITIES = {"1": "low", "2": "normal", "3": "high"}
 
 
 @dataclass
@@ -62,6 +63,11 @@ def map_columns(table: Table, options: ReadOptions) -> Mapped:
     for argument, (header, kind) in _SCHEDULING.items():
         name = getattr(options, argument)
         if found := (table.column(name) if name else by_header.get(header) if uipath else None):
+            if uipath and kind == "priority" and any(str(cell) in _UIPATH_PRIORITIES for cell in found.cells):
+                found = replace(
+                    found, cells=[_UIPATH_PRIORITIES.get(str(cell), cell) for cell in found.cells]
+                )
+                reader.notes.append("Read numbered priorities as UiPath does: 1 is low and 3 is high.")
             values = reader.read(found, kind)
             if name or any(type(value) is str for value in values):
                 scheduling[argument] = values

@@ -80,12 +80,10 @@ def _refuse_to_replace_a_source(
 ) -> None:
     if not target.exists():
         return
-    same = (
-        source is not None
-        and Path(source).expanduser().exists()
-        and target.samefile(Path(source).expanduser())
-    )
-    if same or any(batch.file == target.name for batch in batches):
+    original = Path(source).expanduser() if source else None
+    # A batch knows only its file's name, so that name is spared in any folder, unless the source is known.
+    dispatched = {batch.file for batch in batches} - {original and original.name}
+    if target.name in dispatched or (original and original.exists() and target.samefile(original)):
         raise SpreadsheetError(f"{target.name} is a file that the items come from. Export to another name.")
 
 

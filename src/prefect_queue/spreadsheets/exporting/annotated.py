@@ -134,12 +134,10 @@ def _write_copy(path: Path, source: Path, table: Table, header: list[str], resul
     last = table.columns[-1].number
     rows = [row for row in (table.header_row, *table.rows) if row]
     first = _free_column(sheet, last + 1, len(header), rows)
+    _clear_column_settings(sheet, first, first + len(header) - 1)
     for place, name in enumerate(header):
-        dimension = sheet.column_dimensions[column_letters(first + place)]
-        dimension.width, dimension.hidden = (
-            width_for(name, [result[place] for result in results[:200]]),
-            False,
-        )
+        width = width_for(name, [result[place] for result in results[:200]])
+        sheet.column_dimensions[column_letters(first + place)].width = width
         if table.header_row:
             cell = put(sheet.cell(table.header_row, first + place), workbook_value(name, dates=False))
             neighbour = sheet.cell(table.header_row, last)
@@ -178,6 +176,17 @@ def _free_column(sheet: Any, first: int, width: int, rows: list[int]) -> int:
     if first + width - 1 > _LAST_COLUMN:
         raise SpreadsheetError(f"{sheet.title} has no free columns on its right; export without --source.")
     return first
+
+
+def _clear_column_settings(sheet: Any, first: int, last: int) -> None:
+    """Widths and styles are kept for runs of columns, and Excel refuses a file whose runs overlap."""
+    for letters, run in list(sheet.column_dimensions.items()):
+        if run.min <= last and run.max >= first:
+            del sheet.column_dimensions[letters]
+            for start, end in ((run.min, first - 1), (last + 1, run.max)):
+                if start <= end:
+                    part = sheet.column_dimensions[column_letters(start)] = copy(run)
+                    part.index, part.min, part.max = column_letters(start), start, end
 
 
 def _widen_filters(sheet: Any, header_row: int | None, first: int, header: list[str]) -> None:

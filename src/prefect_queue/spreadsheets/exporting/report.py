@@ -47,14 +47,7 @@ def write_sheets(
     number = 1
     while (first := list(islice(rows, min(_ROWS_MEASURED, ROWS_PER_SHEET)))) or number == 1:
         sheet: Any = book.create_sheet(title if number == 1 else f"{title} {number}")
-        for place, name in enumerate(header):
-            sheet.column_dimensions[column_letters(place + 1)].width = width_for(
-                name, [r[place] for r in first]
-            )
-        sheet.freeze_panes = "B2"
-        sheet.print_title_rows = "1:1"
-        sheet.page_setup.orientation = "landscape"
-        sheet.append([as_heading(_cell(sheet, name, dates=False)) for name in header])
+        amounts = _lay_out(sheet, header, first)
         statuses: dict[str, Any] = {}
         count = 0
         for row in chain(first, islice(rows, ROWS_PER_SHEET - len(first))):
@@ -62,6 +55,8 @@ def write_sheets(
             for place, value in enumerate(cells):
                 if isinstance(value, str) and value.startswith(("=", "#")):
                     cells[place] = put(WriteOnlyCell(sheet), value)
+                elif place in amounts and type(value) in (int, float):
+                    cells[place] = put(amounts[place], value)
             if row[status] not in statuses:
                 statuses[row[status]] = as_status(_cell(sheet, row[status]))
             cells[status] = statuses[row[status]]
@@ -69,6 +64,28 @@ def write_sheets(
             count += 1
         sheet.auto_filter.ref = f"A1:{column_letters(len(header))}{count + 1}"
         number += 1
+
+
+def _lay_out(sheet: Any, header: Sequence[str], sample: list[list[Any]]) -> dict[int, Any]:
+    """Writes the header. Returns a formatted cell for each column of amounts, to reuse: styling is slow."""
+    sheet.freeze_panes = "B2"
+    sheet.print_title_rows = "1:1"
+    sheet.page_setup.orientation = "landscape"
+    headings, amounts = [], {}
+    for place, name in enumerate(header):
+        values = [workbook_value(row[place]) for row in sample]
+        kinds = set(map(type, values)) - {type(None)}
+        headings.append(as_heading(_cell(sheet, name, dates=False)))
+        if kinds and str not in kinds:
+            headings[-1].alignment = Alignment(horizontal="right", vertical="center", indent=2)
+        if float in kinds:
+            amounts[place] = WriteOnlyCell(sheet)
+            amounts[place].number_format = "#,##0.00######"
+        sheet.column_dimensions[column_letters(place + 1)].width = width_for(name, values) + 4 * (
+            float in kinds
+        )
+    sheet.append(headings)
+    return amounts
 
 
 def _with_numbers(row: list[Any], places: list[int]) -> list[Any]:
@@ -81,6 +98,7 @@ def _with_numbers(row: list[Any], places: list[int]) -> list[Any]:
 def _write_summary(sheet: Any, queue_name: str, records: Records) -> None:
     for letter, width in zip("ABC", (60, 12, 12), strict=True):
         sheet.column_dimensions[letter].width = width
+    sheet.row_dimensions[1].height = 26
     sheet.sheet_view.showGridLines = False
     now, total = datetime.now(UTC), records.statuses.total()
     title = _cell(sheet, queue_name, dates=False)

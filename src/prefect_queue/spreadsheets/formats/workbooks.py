@@ -1,5 +1,6 @@
 """Workbooks as grids: values from the cell reader, and from a scan what that cannot see."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -35,7 +36,8 @@ class Workbook:
         self._name = path.name
         self._archive = archive
         self._reader = reader
-        self._send(path.absolute(), _READER_MEMORY)
+        self._cells = _likely_cells(archive) if archive else 0
+        self._send(path.absolute(), _READER_MEMORY + _MEMORY_PER_CELL * self._cells)
         members = archive.namelist() if archive else []
         self._is_ods = "content.xml" in members
         self._package = XlsxPackage.open(archive) if archive and not self._is_ods else None
@@ -61,7 +63,8 @@ class Workbook:
 
     def _request(self, name: str, cells: int, *, sparse: bool) -> None:
         with_merged = not (self._package or self._is_ods)
-        self._send(name, _READER_MEMORY + _MEMORY_PER_CELL * cells, sparse, with_merged, MAX_SHEET_CELLS)
+        memory = _READER_MEMORY + _MEMORY_PER_CELL * max(cells, self._cells)
+        self._send(name, memory, sparse, with_merged, MAX_SHEET_CELLS)
 
     def _blocks(self, layout: Layout) -> Iterator[Block]:
         while (reply := self._receive())[0] == "block":
@@ -70,10 +73,8 @@ class Workbook:
             layout.merged.append(Area(top + 1, left + 1, bottom + 1, right + 1))
 
     def _send(self, *request: object) -> None:
-        pipe = cast(IO[bytes], self._reader.stdin)
         with suppress(OSError):  # The next reply says why the reader has gone.
-            pipe.write(pickle.dumps(request))
-            pipe.flush()
+            os.write(cast(IO[bytes], self._reader.stdin).fileno(), pickle.dumps(request))
 
     def _receive(self) -> tuple[str, Any]:
         try:
@@ -107,12 +108,22 @@ def open_workbook(path: Path, *, zipped: bool) -> Iterator[Workbook]:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
+                env={
+                    **os.environ,
+                    "OPENBLAS_NUM_THREADS": "1",
+                },  # openpyxl loads NumPy, whose threads take memory.
             )
         )
         stack.callback(reader.kill)
         with _reporting_damage(path.name):
             workbook = Workbook(path, archive, reader)
         yield workbook
+
+
+def _likely_cells(archive: ZipFile) -> int:
+    """A guess from the size, by which an honest large workbook gets more memory. Zero past the limit."""
+    cells = sum(m.file_size // (15 if m.filename.endswith(".bin") else 100) for m in archive.infolist())
+    return cells if cells <= MAX_SHEET_CELLS else 0
 
 
 def _check_archive(archive: ZipFile, path: Path) -> None:

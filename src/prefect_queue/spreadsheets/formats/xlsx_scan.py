@@ -12,7 +12,7 @@ from zipfile import ZipFile
 from prefect_queue.core.limits import MAX_SHEET_CELLS, MIB
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
-from prefect_queue.spreadsheets.grid import NO_RESULT, check_size
+from prefect_queue.spreadsheets.grid import NO_RESULT, Broken, check_size
 from prefect_queue.spreadsheets.names import Area, column_letters, column_number
 
 _LONGEST_ROW = 32 * MIB
@@ -31,8 +31,8 @@ _COLUMN = re.compile(rb"<col(\s[^<>]*)>")
 _MERGE = re.compile(rb"""<mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _FORMULA = rb"<f(?:\s[^<>]*)?(?:/>|>[^<]*+</f>)\s*+"
 _NO_RESULT = re.compile(_FORMULA + rb"(?:</c>|<v\s*/>|<v></v>)")
-# Libraries that cannot calculate store 0 and ask Excel to work it out on opening.
-_NO_RESULT_OR_ZERO = re.compile(_FORMULA + rb"(?:</c>|<v\s*/>|<v>0?</v>)")
+_ZERO_RESULT = re.compile(_FORMULA + rb"<v>0</v>")
+_OTHER_RESULT = re.compile(_FORMULA + rb"<v>(?!0?<)")
 _FORMAT_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$-[^\]]*\]|_.|([-/ ()]|(?<=000)\.(?=000[.\\-]))|(.)')
 
 
@@ -43,8 +43,7 @@ class XlsxPackage:
         links = self._links(posixpath.join(folder, "_rels", f"{name}.rels"), folder)
         elements = self._elements(workbook, "sheet", "calcPr")
         self._parts = {a["name"]: links[a["id"]][1] for tag, a in elements if tag == "sheet" and a.get("id")}
-        uncalculated = any(a.get("fullCalcOnLoad") in _TRUE for _, a in elements)
-        self._no_result = _NO_RESULT_OR_ZERO if uncalculated else _NO_RESULT
+        self._to_recalculate = any(a.get("fullCalcOnLoad") in _TRUE for _, a in elements)
         styles = [part for kind, part in links.values() if kind == "styles" and _member(archive, part)]
         self._padding = self._padding_styles(styles[0]) if styles else {}
 
@@ -70,23 +69,28 @@ class XlsxPackage:
         layout = Layout()
         letters: set[bytes] = set()
         last_row = 0
+        # Libraries that cannot calculate store 0 for every formula, and ask Excel to do it on opening.
+        calculated = not self._to_recalculate
+        zeros: dict[tuple[int, int], Broken] = {}
         for chunk in _addressed(self._chunks(name)):
             if filled := _FILLED_COLUMN.findall(chunk):
                 layout.cells += len(filled)
                 letters.update(filled)
                 last_row = max(last_row, _last_filled_row(chunk))
             check_size(name, layout.cells)
-            self._scan_cells(chunk, layout)
+            layout.broken.update(_formulas(chunk, _NO_RESULT))
+            calculated = calculated or bool(_OTHER_RESULT.search(chunk))
+            if not calculated:
+                zeros.update(_formulas(chunk, _ZERO_RESULT))
+            self._scan_padding(chunk, layout)
             _scan_shape(chunk, layout)
+        if not calculated:
+            layout.broken.update(zeros)
         rectangle = last_row * max((column_number(column[:7].decode()) for column in letters), default=0)
         layout.is_sparse = rectangle > min(MAX_SHEET_CELLS, 2_000_000 + 10 * layout.cells)
         return layout
 
-    def _scan_cells(self, chunk: bytes, layout: Layout) -> None:
-        for formula in self._no_result.finditer(chunk):
-            cell = _CELL.match(chunk, max(chunk.rfind(b"<c ", 0, formula.start()), 0))
-            if cell and not (b't="str"' in cell[3] and b"<v" in formula[0]):  # That result is empty text.
-                layout.broken[int(cell[2]), column_number(cell[1].decode())] = NO_RESULT
+    def _scan_padding(self, chunk: bytes, layout: Layout) -> None:
         if self._padding:
             styled = rb'<c r="([A-Z]{1,3})(\d+)"[^>]*? s="(%b)"[^/>]*>' % b"|".join(self._padding)
             for column, row, style in re.findall(styled, chunk):
@@ -185,6 +189,13 @@ def _addressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
     for chunk in chunks:
         yield _ROW_OR_CELL.sub(address, chunk) if _ODD_CELL.search(chunk) else chunk
+
+
+def _formulas(chunk: bytes, pattern: re.Pattern[bytes]) -> Iterator[tuple[tuple[int, int], Broken]]:
+    for formula in pattern.finditer(chunk):
+        cell = _CELL.match(chunk, max(chunk.rfind(b"<c ", 0, formula.start()), 0))
+        if cell and not (b't="str"' in cell[3] and b"<v" in formula[0]):  # That result is empty text.
+            yield (int(cell[2]), column_number(cell[1].decode())), NO_RESULT
 
 
 def _last_filled_row(chunk: bytes) -> int:

@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 
 from prefect_queue.spreadsheets.grid import Broken, Cell
-from prefect_queue.spreadsheets.table.kinds import WORDS
+from prefect_queue.spreadsheets.table.kinds import CODE, WORDS
 from prefect_queue.spreadsheets.table.profile import Entry, Profile
 from prefect_queue.spreadsheets.values.numbers import MARKS, is_number, read_number
 
@@ -50,7 +50,14 @@ class Totals:
 
     def _judge(self, index: int) -> bool | None:
         entries = self._profile.entries(index)
-        labels = [entry for entry in entries if type(entry.cell) is str and _LABEL.search(entry.cell)]
+        usual = self._profile.usual_kinds  # "SUM 17" is no label among references such as "SUM 16".
+        labels = [
+            entry
+            for entry in entries
+            if type(entry.cell) is str
+            and _LABEL.search(entry.cell)
+            and entry.kind not in usual[entry.place] - {WORDS}
+        ]
         if labels:
             return self._judge_labelled(index, entries, labels)
         amounts = [entry for entry in entries if _is_amount(entry.cell)]
@@ -72,7 +79,8 @@ class Totals:
         )
         plain = bool(_PLAIN_LABEL.fullmatch(label.cell))
         leading = label is entries[0] or label.place in profile.keys
-        if leading and not label.fits and not keyed:  # Words where codes or numbers belong.
+        coded = any(entry.fits and entry.kind == CODE for entry in others)
+        if leading and not (label.fits or keyed or coded):  # Words where codes or numbers belong.
             return plain or thin or self._adds_up(index, amounts, least=1)
         if any(entry.identifies for entry in others):
             return None
@@ -80,8 +88,10 @@ class Totals:
         bare = all(entry in amounts or (entry.kind == WORDS and len(entry.cell) <= 3) for entry in others)
         if keyed:  # Unless that reference is really a count of rows.
             return True if bare and thin and self._adds_up(index, _largest(amounts), least=2) else None
-        if (bare and thin) or (plain and profile.keys == [label.place]):
+        if plain and profile.keys == [label.place]:
             return True
+        if bare and thin:  # Where names go, "Total España" may be one.
+            return plain or label.place not in (profile.keys or [0]) or self._adds_up(index, amounts, least=1)
         if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=2):
             return True
         last = index == profile.indexes[-1]
