@@ -90,12 +90,12 @@ def wait_until_recorded(processes: Processes, server: LocalServer) -> None:
 
 def print_outcome(store: Store, queue: str, results: Path) -> None:
     items = store.list_items(queue)
-    runs: dict[str | None, int] = {}
+    numbers: dict[str, int] = {}
     attempts: Counter[int] = Counter()
     rows = []
     for item in items:
         history = store.get_history(item)
-        takers = [runs.setdefault(entry.run_id, len(runs) + 1) for entry in history if entry.started_at]
+        takers = [numbers.setdefault(entry.actor, len(numbers) + 1) for entry in history if entry.started_at]
         attempts.update(takers)
         status = output.literal(item.status, output.STATUS_STYLES.get(item.status, ""))
         remark = remark_on(item, {entry.event for entry in history})

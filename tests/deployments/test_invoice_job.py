@@ -19,6 +19,7 @@ import pytest
 import yaml
 
 from prefect_queue import connect
+from prefect_queue.projects.local_server import csrf_headers
 from prefect_queue.projects.scaffolding import write_project
 from tests.support.prefect_server import eventually
 
@@ -87,6 +88,7 @@ class Job:
     def connect(self):
         self.wait(lambda: "Ready." in self.printed())
         self.api = httpx.Client(base_url=f"{self.address('Prefect UI')}/api", trust_env=False, timeout=60)
+        self.api.headers.update(csrf_headers(self.api))
         self.deployments = {each["name"]: each for each in self.call("POST", "/deployments/filter", {})}
 
     def reschedule(self, name, **changes):
@@ -167,6 +169,8 @@ def everything_is_deployed_on_loopback(job):
     assert httpx.get(job.address("Console"), trust_env=False).cookies, "The link signs nobody in"
     other_page = {"Origin": "https://example.com", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in job.api.options("/deployments/", headers=other_page).headers
+    without_token = httpx.post(job.api.base_url.join("flows/"), json={"name": "x"}, trust_env=False)
+    assert without_token.status_code == 403
 
 
 def a_schedule_fires_the_dispatcher(job):

@@ -10,6 +10,7 @@ from prefect_queue import BusinessError, QueueError, Store, connect
 from prefect_queue.flows import export_finished_batches, export_results, exporting
 from prefect_queue.flows.turns import turn
 from prefect_queue.spreadsheets import ReadOptions, dispatch
+from tests.support.service import running_service
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -148,6 +149,15 @@ def test_queues_with_awkward_and_like_names_share_a_folder(store, send, folder):
         perform(store, queue)
         [workbook] = export_finished_batches(queue, folder, store=store)
         assert (workbook.parent, references_in(workbook)) == (folder, {f"F-{number}"})
+
+
+def test_a_performers_token_is_enough_for_the_service(store, sqlite_url, send, folder):
+    send("F-1")
+    perform(store)
+    token = store.create_token("export", "performer")
+    with running_service(sqlite_url) as service:
+        [workbook] = export_finished_batches(QUEUE, folder, store=service.connect(token))
+    assert references_in(workbook) == {"F-1"}
 
 
 def test_a_turn_that_never_comes_is_an_error(store):

@@ -16,6 +16,7 @@ from prefect_queue import InvalidInput, QueueNotFound, connect
 from prefect_queue.blocks import QueueConnection
 from prefect_queue.flows import fan_out, fanning_out
 from prefect_queue.tasks.attempts import PERFORMER_CLAIM
+from tests.support.service import running_service
 
 QUEUE = "invoices"
 
@@ -168,6 +169,13 @@ def test_performers_get_a_blocks_name_but_never_a_url(store, sqlite_url, perform
     [by_block] = fan(store=block, max_performers=1).started
     [by_url] = fan(store=sqlite_url, max_performers=2).started
     assert {run.id: run.parameters for run in performer.runs()} == {by_block: {"store": block}, by_url: {}}
+
+
+def test_a_performers_token_is_enough_for_the_service(store, sqlite_url, fan):
+    add(store, 20)
+    token = store.create_token("fan-out", "performer")
+    with running_service(sqlite_url) as service, store.claim(QUEUE, f"{PERFORMER_CLAIM}{uuid.uuid4()}"):
+        assert len(fan(store=service.connect(token)).started) == 1
 
 
 def test_it_announces_what_no_performer_did(store, fan):

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,7 @@ class LocalServer:
             "PREFECT_QUEUE_URL": store_url,
             # Prefect's default lets any web page call the API, and so have a worker run any command.
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"{self.address},http://localhost:{self.port}",
+            "PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED": "true",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self.home / "ui"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -87,9 +89,16 @@ class LocalServer:
 
     def read(self, path: str, query: dict[str, Any] | None = None) -> Any:
         """What the API answers, or None if that is not a success."""
-        method = "GET" if query is None else "POST"
         try:
-            response = httpx.request(method, self.api_url + path, json=query, trust_env=False)
-        except httpx.TransportError:
+            with httpx.Client(base_url=self.api_url, trust_env=False) as client:
+                if query is None:
+                    return client.get(path).raise_for_status().json()
+                return client.post(path, json=query, headers=csrf_headers(client)).raise_for_status().json()
+        except httpx.HTTPError:
             return None
-        return response.json() if response.is_success else None
+
+
+def csrf_headers(client: httpx.Client) -> dict[str, str]:
+    name = str(uuid.uuid4())
+    token = client.get("/csrf-token", params={"client": name}).raise_for_status().json()["token"]
+    return {"Prefect-Csrf-Client": name, "Prefect-Csrf-Token": token}
