@@ -14,6 +14,8 @@ def check_schema(schema: dict[str, Any]) -> None:
         _validator(encode(schema))
     except SchemaError as error:
         raise InvalidInput(f"The schema is not a valid JSON Schema: {error.message}.") from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise InvalidInput(f"The schema is not a valid JSON Schema: {error}.") from None
 
 
 def misfit(schema: dict[str, Any], content: dict[str, Any]) -> str | None:
@@ -25,6 +27,11 @@ def misfit(schema: dict[str, Any], content: dict[str, Any]) -> str | None:
         error = best_match(_validator(encode(schema)).iter_errors(content))
     except (Unresolvable, RecursionError):
         return "the queue's schema has a $ref that does not resolve within the schema itself"
+    except Exception as failure:  # jsonschema lets anything out, and its messages can quote the content.
+        return (
+            f"the queue's schema could not be applied ({type(failure).__name__}); "
+            "look for a $ref to something that is not a schema, or a number too large to check"
+        )
     if error is None:
         return None
     field = ".".join(map(str, error.absolute_path)) or "the content"
