@@ -15,7 +15,21 @@ from tests.support.service import LossyProxy
 MANUAL = (Path(__file__).parents[2] / "docs" / "http.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.skipif(not all(map(shutil.which, ["bash", "curl", "jq"])), reason="Needs bash, curl and jq")
+def perform_in_curl(url, token):
+    if not all(map(shutil.which, ["bash", "curl", "jq"])):
+        pytest.skip("Needs bash, curl and jq")
+    [script] = re.findall(r"```bash\n(.*?)```", MANUAL, re.DOTALL)
+    environment = os.environ | {"PREFECT_QUEUE_URL": url, "PREFECT_QUEUE_TOKEN": token, "no_proxy": "*"}
+    return subprocess.run(["bash", "-c", script], env=environment, capture_output=True, encoding="utf-8")
+
+
+def test_the_curl_performer_stops_at_a_refusal_and_shows_it(service):
+    with LossyProxy(service.url) as proxy:
+        run = perform_in_curl(proxy.url, "pq_wrong")
+    assert (run.returncode, len(proxy.requests)) == (1, 1)
+    assert "NotAuthenticated" in run.stderr
+
+
 def test_the_curl_performer_drains_a_queue_through_a_lost_reply(service):
     contents = [
         {"monto": 120, "nota": 'it\'s "$(año)"\n'},
@@ -24,13 +38,9 @@ def test_the_curl_performer_drains_a_queue_through_a_lost_reply(service):
     ]
     service.store.add_queue_items("facturas", [{"specific_content": content} for content in contents])
     token = service.store.create_token("shell", "performer", queues=["facturas"])
-    [script] = re.findall(r"```bash\n(.*?)```", MANUAL, re.DOTALL)
     with LossyProxy(service.url) as proxy:
         proxy.drop = lambda path: len(proxy.requests) == 2
-        settings = {"PREFECT_QUEUE_URL": proxy.url, "PREFECT_QUEUE_TOKEN": token, "no_proxy": "*"}
-        run = subprocess.run(
-            ["bash", "-c", script], env=os.environ | settings, capture_output=True, encoding="utf-8"
-        )
+        run = perform_in_curl(proxy.url, token)
     assert run.returncode == 0, run.stderr
     assert proxy.dropped == ["/v1/exchange"]
     items = service.store.list_items("facturas")

@@ -1,11 +1,9 @@
 """The way from the event loop to the database: worker threads, and the token check before each use."""
 
-import asyncio
 import logging
 import secrets
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from starlette.types import Scope
@@ -13,6 +11,7 @@ from starlette.types import Scope
 from prefect_queue.core.access import Token, hash_secret
 from prefect_queue.core.errors import NotAuthenticated, StoreError
 from prefect_queue.core.operations import Operation, Result
+from prefect_queue.service.threads import Threads
 from prefect_queue.store.sql_backend import SqlBackend
 
 logger = logging.getLogger("prefect_queue.service")
@@ -25,14 +24,14 @@ _LOG_EVERY_SECONDS = 15
 class Gateway:
     def __init__(self, backend: SqlBackend) -> None:
         self.backend = backend
-        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="queue-service")
+        self._threads = Threads(THREADS)
         self._seen: dict[str, Token] = {}
         self._logged_at = -float("inf")
 
     async def call(self, work: Callable[..., _Value], *arguments: Any) -> _Value:
         """Runs `work` in a thread. A database's own errors name its host or path, so they go to the log."""
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+            return await self._threads.run(work, *arguments)
         except StoreError as error:
             if time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
                 self._logged_at = time.monotonic()
@@ -59,7 +58,7 @@ class Gateway:
         return self.backend.answer(operation, token)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
 
 
 def header(scope: Scope, name: bytes) -> bytes:

@@ -47,7 +47,11 @@ class HttpBackend:
             raise InvalidInput("The token holds a space or another character that no token has.")
         self._has_token = bool(secret)
         self._headers = httpx.Headers(
-            {"authorization": f"Bearer {secret or '-'}", "content-type": "application/json"}
+            {
+                "host": self._url.netloc.decode(),
+                "authorization": f"Bearer {secret}",
+                "content-type": "application/json",
+            }
         )
         self._routes = {kind: httpx.URL(f"{self._url}/v1/{name}") for name, kind in OPERATIONS.items()}
         self._trust: ssl.SSLContext | None = None
@@ -83,23 +87,29 @@ class HttpBackend:
             raise RequestTooLarge
         seconds = _LONG_REPLY_SECONDS.get(kind, REPLY_SECONDS) + waiting + len(body) / MIB
         timeout = {"connect": CONNECT_SECONDS, "read": seconds, "write": seconds, "pool": seconds}
+        # Given a stream, httpx skips working out the headers.
         request = httpx.Request(
-            "POST", self._routes[kind], headers=self._headers, content=body, extensions={"timeout": timeout}
+            "POST",
+            self._routes[kind],
+            headers=self._headers,
+            stream=httpx.ByteStream(body),
+            extensions={"timeout": timeout},
         )
+        request.headers["content-length"] = str(len(body))
         try:
-            response = self._send(request)
+            status, reply = self._send(request)
         except httpx.HTTPError as error:
             raise self._explain_failure(error) from None
-        if response.status_code != 200:
-            raise self._explain_refusal(response)
+        if status != 200:
+            raise self._explain_refusal(status, reply)
         try:
-            result = _decoder(kind)(response.content)
+            result = _decoder(kind)(reply)
         except ValueError:
             raise self._stranger("something other than the expected JSON") from None
         self._is_service = True
         return result
 
-    def _send(self, request: httpx.Request) -> httpx.Response:
+    def _send(self, request: httpx.Request) -> tuple[int, bytes]:
         """A connection serves one call at a time, and one that failed or was interrupted is never reused."""
         if self._pid != os.getpid():
             self.close()  # Only this process's copies of the parent's sockets.
@@ -110,12 +120,12 @@ class HttpBackend:
             transport = self._new_transport()
         try:
             response = transport.handle_request(request)
-            response.read()
+            reply = b"".join(response.iter_raw())  # No compression was asked for.
         except BaseException:
             transport.close()
             raise
         self._idle.append(transport)
-        return response
+        return response.status_code, reply
 
     def _start_pool(self) -> None:
         self._idle: list[httpx.HTTPTransport] = []
@@ -152,9 +162,8 @@ class HttpBackend:
             return StoreUnavailable(f"{self.location} ended the connection without a whole reply.{hint}")
         return StoreUnavailable(f"{self.location} cannot be reached: {str(error).rstrip('.')}.")
 
-    def _explain_refusal(self, response: httpx.Response) -> QueueError:
-        status = response.status_code
-        if error := unpack(response.content):
+    def _explain_refusal(self, status: int, reply: bytes) -> QueueError:
+        if error := unpack(reply):
             self._is_service = True
             return error
         if status == 413:
