@@ -36,7 +36,7 @@ def test_one_unknown_reference_changes_nothing(cli, filled, command):
 
 
 def test_an_id_stands_only_for_an_item_without_a_reference(cli, filled):
-    assert "the id of new" in cli.error("settle", "q", filled.find_item("q", "new").id)
+    assert "no item with the reference" in cli.error("settle", "q", filled.find_item("q", "new").id)
     assert moved(filled) == {}
     cli("settle", "q", filled.add_queue_item("q", {}).id)
     assert moved(filled) == {None: "successful"}

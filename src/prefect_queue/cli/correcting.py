@@ -11,7 +11,7 @@ from prefect_queue.cli import output
 from prefect_queue.cli.listing import item_record
 from prefect_queue.cli.options import json_option, note_option, with_selection, with_store
 from prefect_queue.cli.showing import content_changes
-from prefect_queue.cli.targets import Targets, find_to_change, references_argument
+from prefect_queue.cli.targets import Targets, references_argument
 from prefect_queue.cli.user_code import load_json_object, parse_json
 from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import Status
@@ -54,7 +54,7 @@ def edit(
     """
     if not (typed or exact or unset or file):
         raise click.UsageError("Say what to change, with --set, --set-json, --unset or --content.")
-    before = find_to_change(store, name, reference)
+    before = store.find_item(name, reference)
     if before.purged:
         raise NotAllowed(f"{before.label} is purged, so its content cannot be changed.")
     content = load_json_object(file) if file else dict(before.specific_content)

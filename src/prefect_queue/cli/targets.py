@@ -8,8 +8,6 @@ from typing import Any
 import click
 
 from prefect_queue.cli import output
-from prefect_queue.core.content import normalize_reference
-from prefect_queue.core.errors import ItemNotFound
 from prefect_queue.core.items import QueueItem, Status
 from prefect_queue.core.selection import Filters
 from prefect_queue.facade import Store
@@ -23,17 +21,6 @@ _IDS_PER_CALL = 1000
 references_argument = click.argument("references", metavar="[REFERENCE]...", nargs=-1)
 
 
-def find_to_change(store: Store, queue_name: str, reference: object) -> QueueItem:
-    """An id counts only for an item with no reference: a mistyped "1-20" must not hit another invoice."""
-    item = store.find_item(queue_name, reference)
-    if item.label != normalize_reference(reference):
-        raise ItemNotFound(
-            f"The queue {queue_name!r} has no item with the reference {reference!r}. "
-            f"That is the id of {item.label}; to change that item, give its reference."
-        )
-    return item
-
-
 class Targets:
     def __init__(self, store: Store, queue_name: str, references: Sequence[str], filters: Filters) -> None:
         """Every reference is looked up first, so that a mistyped one changes nothing."""
@@ -41,7 +28,7 @@ class Targets:
         self._queue_name = queue_name
         self.filters = filters.copy()
         wanted = [*references, self.filters.pop("reference")] if "reference" in filters else references
-        found = (find_to_change(store, queue_name, reference) for reference in wanted)
+        found = (store.find_item(queue_name, reference) for reference in wanted)
         self.named = list({item.id: item for item in found}.values())
         self._agreed_ids: list[str] | None = None
         self._refusals: list[str] = []

@@ -67,10 +67,13 @@ class Inspecting(Connected):
         return self._ask(CountItems(queue_name, to_selection(filters)))
 
     def find_item(self, queue_name: str, reference: object) -> QueueItem:
-        """The item with this reference or, failing that, this id."""
+        """The item with this reference or, for an item that has none, this id.
+
+        An id looks like "1-20", and a mistyped reference of that shape must not find another invoice.
+        """
         text = normalize_reference(reference)
         found = self.list_items(queue_name, reference=text) or self.list_items(queue_name, ids=[text])
-        if not found:
+        if not found or found[0].label != text:
             raise ItemNotFound(f"The queue {queue_name!r} has no item with the reference {text!r}.")
         return found[0]
 
