@@ -35,7 +35,10 @@ def cause_faults(stage, wanted, only, caused):
     while caused.total() < wanted:
         stage.wait_for(is_due)
         name = next(names)
-        caused[name] += stage.wait_for(faults[name][0])
+        stage.wait_for(faults[name][0])
+        caused[name] += 1
+        if caused.total() % 100 == 0:
+            print(f"  {caused.total():,} faults, {len(ledger.runs):,} items begun", file=sys.stderr)
 
 
 def let_finish(stage):

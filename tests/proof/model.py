@@ -102,7 +102,7 @@ class Queue:
     def report(self, take, outcome, detail):
         """`detail` is the output, the error's message or the seconds to postpone by."""
         item = take.item
-        if take.report == outcome:
+        if take.report == outcome and not item.purged:
             return
         if item.take is not take:
             raise Refused("LockLost")

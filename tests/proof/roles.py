@@ -7,7 +7,7 @@ import time
 import traceback
 import uuid
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from prefect_queue import BusinessError, DuplicateReference, LockLost, Postpone, Success, connect
@@ -70,23 +70,26 @@ def dispatch(script, store, pen, queue, number):
         place, end = number % 100, number + 1
         if place < 90:
             end = min(number - place + 90, script.items_per_queue)
-            rows = [
-                {"specific_content": content_of(n), "reference": reference_of(n)} for n in range(number, end)
-            ]
-            store.add_queue_items(queue, rows)
+            store.add_queue_items(queue, map(_row, range(number, end)))
         elif place == 90:
             try:
                 item = store.add_transaction_item(queue, content_of(number), reference=reference_of(number))
-            except DuplicateReference:
+            except (DuplicateReference, LockLost):  # Either way, it is in the queue.
                 pass
             else:
                 _perform_by_hand(store, pen, item)
         else:
             if reference_of(number) is None:
                 pen.write("offered", queue, number)
-            store.add_queue_item(queue, content_of(number), reference=reference_of(number))
+            store.add_queue_item(queue, content_of(number), reference=reference_of(number), priority="high")
         pen.write("added", queue, end)
         number = end
+
+
+def _row(number):
+    """Rising deadlines put an expired item first in line, so that it is retaken before its holder wakes."""
+    deadline = datetime(2200, 1, 1, tzinfo=UTC) + timedelta(seconds=number)
+    return {"specific_content": content_of(number), "reference": reference_of(number), "deadline": deadline}
 
 
 def operate(script, store, pen):
