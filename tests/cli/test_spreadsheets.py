@@ -1,12 +1,14 @@
 import dataclasses
 import json
 
+import httpx
 import pytest
 from click.testing import CliRunner
 from openpyxl import load_workbook
 
 from prefect_queue.cli import main, spreadsheets
 from prefect_queue.spreadsheets import ReadOptions
+from tests.support.command_line import run_program
 from tests.support.sheets import HEADER, INVOICES, write_csv, write_xlsx
 
 TABLE = [HEADER, *INVOICES]
@@ -94,3 +96,21 @@ def test_export(command, store, tmp_path):
     assert (
         "No row" in command("export", "q", "out.xlsx", "--source", "in.xlsx", "--match", "proveedor").stderr
     )
+
+
+def test_with_a_prefect_api_it_runs_as_a_flow_that_sees_no_values(
+    store, sqlite_url, tmp_path, prefect_server
+):
+    store.create_queue("as-flow")
+    write_csv(tmp_path / "in.csv", [*TABLE, ["F-4", "Sol", "secreto"]])
+    words = ["dispatch", "in.csv", "--queue", "as-flow", "--field", "monto:number", "--url", sqlite_url]
+    refused = run_program(*words, folder=tmp_path, PREFECT_API_URL=prefect_server)
+    assert refused.returncode == 1
+    assert "in.csv!C5, monto: is not a number ('secreto')" in refused.stderr
+    assert "Traceback" not in refused.stderr
+    added = run_program(*words, "--skip-bad-rows", "--json", folder=tmp_path, PREFECT_API_URL=prefect_server)
+    assert json.loads(added.stdout)["added"] == 3
+    named = {"flow_runs": {"name": {"any_": ["dispatch to as-flow"]}}}
+    runs = httpx.post(f"{prefect_server}/flow_runs/filter", json=named, timeout=60)
+    assert sorted(run["state_type"] for run in runs.json()) == ["COMPLETED", "FAILED"]
+    assert "secreto" not in runs.text

@@ -77,18 +77,19 @@ def test_a_workbook_of_too_many_cells(xlsx):
     )
 
 
-def test_an_opendocument_sheet_that_repeats_a_cell_for_ever(tmp_path):
-    cell = (
-        '<table:table-cell table:number-columns-repeated="1000" office:value-type="float" office:value="1"/>'
-    )
-    row = f'<table:table-row table:number-rows-repeated="90000">{cell}</table:table-row>'
+@pytest.mark.parametrize(
+    ("kind", "rows", "limit"), [("float", 90_000, "20,000,000 cells"), ("error", 4000, "3,000,000")]
+)
+def test_an_opendocument_sheet_that_repeats_a_cell_for_ever(tmp_path, kind, rows, limit):
+    cell = f'<table:table-cell table:number-columns-repeated="1000" office:value-type="{kind}" office:value="1"/>'
+    row = f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'
     with ZipFile(path := tmp_path / "a.ods", "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")
         archive.writestr(
             "content.xml", f'<document><table:table table:name="a">{row}</table:table></document>'
         )
-    assert "20,000,000 cells" in outcome(path)
+    assert limit in outcome(path)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
 """What a scan learns of a sheet besides its values."""
 
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO
 from xml.parsers import expat
 
-from prefect_queue.spreadsheets.grid import Broken, Grid, Padded
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.grid import Broken, Grid, Padded, check_size
 from prefect_queue.spreadsheets.names import Area
+
+MAX_MARKS = 3_000_000
 
 
 @dataclass
@@ -18,8 +22,16 @@ class Layout:
     hidden_columns: list[range] = field(default_factory=list)
     merged: list[Area] = field(default_factory=list)
     broken: dict[tuple[int, int], Broken] = field(default_factory=dict)
-    padded: dict[tuple[int, tuple[str, ...]], list[int]] = field(default_factory=dict)
+    padded: dict[tuple[int, tuple[str, ...]], "array[int]"] = field(default_factory=dict)
     """The rows that have a zero-padding format, under their column and the text around its digits."""
+
+    def check(self, name: str, *, pending: int = 0) -> None:
+        """Refuses a sheet as soon as its scan passes a limit. `pending` more cells may turn out broken."""
+        check_size(name, self.cells)
+        if len(self.broken) + pending + len(self.merged) + len(self.hidden_rows) > MAX_MARKS:
+            raise SpreadsheetError(
+                f"{name} is past the limit of {MAX_MARKS:,} merged areas, hidden rows and cells without a result."
+            )
 
     def apply(self, grid: Grid) -> None:
         for (column, literals), rows in self.padded.items():

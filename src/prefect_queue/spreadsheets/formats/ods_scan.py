@@ -3,7 +3,7 @@
 from zipfile import ZipFile
 
 from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
-from prefect_queue.spreadsheets.grid import Broken, check_size
+from prefect_queue.spreadsheets.grid import Broken
 from prefect_queue.spreadsheets.names import Area
 
 _ERROR = Broken("is an error cell")
@@ -40,8 +40,9 @@ def scan_ods(archive: ZipFile, name: str) -> Layout:
 
 def _note_cell(layout: Layout, attributes: dict[str, str], rows: range, columns: range, name: str) -> None:
     layout.cells += len(rows) * len(columns)
-    check_size(name, layout.cells)
-    if attributes.get("value-type") == "error":
+    failed = attributes.get("value-type") == "error"
+    layout.check(name, pending=len(rows) * (len(columns) if failed else 1))
+    if failed:
         layout.broken.update({(row, column): _ERROR for row in rows for column in columns})
     height, width = (int(attributes.get(f"number-{axis}-spanned", 1)) for axis in ("rows", "columns"))
     if height > 1 or width > 1:

@@ -6,13 +6,14 @@ searches the bytes for the few things that matter.
 
 import posixpath
 import re
+from array import array
 from collections.abc import Iterator
 from zipfile import ZipFile
 
 from prefect_queue.core.limits import MAX_SHEET_CELLS, MIB
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
-from prefect_queue.spreadsheets.grid import NO_RESULT, Broken, check_size
+from prefect_queue.spreadsheets.grid import NO_RESULT, Broken
 from prefect_queue.spreadsheets.names import Area, column_letters, column_number
 
 _LONGEST_ROW = 32 * MIB
@@ -77,13 +78,13 @@ class XlsxPackage:
                 layout.cells += len(filled)
                 letters.update(filled)
                 last_row = max(last_row, _last_filled_row(chunk))
-            check_size(name, layout.cells)
             layout.broken.update(_formulas(chunk, _NO_RESULT))
             calculated = calculated or bool(_OTHER_RESULT.search(chunk))
             if not calculated:
                 zeros.update(_formulas(chunk, _ZERO_RESULT))
             self._scan_padding(chunk, layout)
             _scan_shape(chunk, layout)
+            layout.check(name, pending=len(zeros))
         if not calculated:
             layout.broken.update(zeros)
         rectangle = last_row * max((column_number(column[:7].decode()) for column in letters), default=0)
@@ -92,10 +93,10 @@ class XlsxPackage:
 
     def _scan_padding(self, chunk: bytes, layout: Layout) -> None:
         if self._padding:
-            styled = rb'<c r="([A-Z]{1,3})(\d+)"[^>]*? s="(%b)"[^/>]*>' % b"|".join(self._padding)
+            styled = rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*? s="(%b)"[^/>]*>' % b"|".join(self._padding)
             for column, row, style in re.findall(styled, chunk):
                 key = (column_number(column.decode()), self._padding[style])
-                layout.padded.setdefault(key, []).append(int(row))
+                layout.padded.setdefault(key, array("q")).append(int(row))
 
     def _chunks(self, name: str) -> Iterator[bytes]:
         """The sheet's XML without prefixes, in pieces that end between rows."""
