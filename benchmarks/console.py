@@ -56,7 +56,11 @@ def fill(store: TemporaryStore, items: int) -> None:
         store.clock.advance(MONTH / steps)
         # The exchange that performers use, a thousand items at a time, or filling would take far longer.
         taken = store.backend.run(Exchange(QUEUE, take=TAKE)).items
-        store.backend.run(Exchange(QUEUE, reports=[outcome(item) for item in taken]))
+        ends = [outcome(item) for item in taken]
+        for plain in (True, False):  # Successes alone take the store's quick path.
+            store.backend.run(
+                Exchange(QUEUE, reports=[e for e in ends if (e.outcome == "successful") == plain])
+            )
     store.backend.run(Exchange(QUEUE, take=50))
 
 

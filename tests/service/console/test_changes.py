@@ -3,6 +3,12 @@ import pytest
 from prefect_queue import BusinessError
 
 
+@pytest.fixture(params=[1000, 1])
+def most_listed(request, monkeypatch):
+    """With 1, two items make a selection too long to list."""
+    monkeypatch.setattr("prefect_queue.service.console.pages.changes._MOST_LISTED", request.param)
+
+
 def statuses(store):
     return {item.reference: item.status for item in store.list_items("invoices")}
 
@@ -52,27 +58,27 @@ def test_a_successful_item_is_repeated_only_after_a_warning(store, ana, ended):
     assert statuses(store) == {"A": "new"}
 
 
-def test_what_fails_after_the_question_is_left_alone(store, ana, ended):
-    ended("A", "failed")
+def test_what_fails_after_the_question_is_left_alone(store, ana, ended, most_listed):
+    for reference in ("A", "A2"):
+        ended(reference, "failed")
     held = store.add_transaction_item("invoices", {}, reference="B")
     page = review(ana, "retry", status="failed")
     store.set_transaction_status(held, "failed", exception=BusinessError("Late"))
 
     page.press("Retry")
 
-    assert statuses(store) == {"A": "new", "B": "failed"}
+    assert statuses(store) == {"A": "new", "A2": "new", "B": "failed"}
 
 
-@pytest.mark.parametrize("most_listed", [1000, 0])
-def test_what_is_added_after_the_question_is_not_cancelled(store, ana, monkeypatch, most_listed):
-    monkeypatch.setattr("prefect_queue.service.console.pages.changes._MOST_LISTED", most_listed)
-    store.add_queue_item("invoices", {}, reference="A")
+def test_what_is_added_after_the_question_is_not_cancelled(store, ana, most_listed):
+    for reference in ("A", "A2"):
+        store.add_queue_item("invoices", {}, reference=reference)
     page = review(ana, "cancel")
     store.add_queue_item("invoices", {}, reference="B")
 
     page.press("Cancel")
 
-    assert statuses(store) == {"A": "cancelled", "B": "new"}
+    assert statuses(store) == {"A": "cancelled", "A2": "cancelled", "B": "new"}
 
 
 def test_an_item_that_takes_the_place_of_one_shown_is_not_cancelled(store, ana, ended):
@@ -86,15 +92,16 @@ def test_an_item_that_takes_the_place_of_one_shown_is_not_cancelled(store, ana, 
     assert statuses(store) == {"A": "new", "B": "successful"}
 
 
-def test_a_long_selection_that_has_grown_is_shown_again(store, ana, ended, monkeypatch):
-    monkeypatch.setattr("prefect_queue.service.console.pages.changes._MOST_LISTED", 0)
+@pytest.mark.parametrize("most_listed", [1], indirect=True)
+def test_a_long_selection_that_has_grown_is_shown_again(store, ana, ended, most_listed):
     ended("A", "failed")
-    store.add_queue_item("invoices", {}, reference="B")
+    for reference in "BC":
+        store.add_queue_item("invoices", {}, reference=reference)
     page = review(ana, "cancel", status="new")
     store.retry_items("invoices")
 
-    assert "2 new items" in page.press("Cancel").text
-    assert statuses(store) == {"A": "new", "B": "new"}
+    assert "3 new items" in page.press("Cancel").text
+    assert statuses(store) == {"A": "new", "B": "new", "C": "new"}
 
 
 def test_a_stale_retry_button_does_not_retry_an_item_abandoned_since(store, ana, ended):

@@ -35,6 +35,15 @@ def test_bad_cells_are_shown_and_left_out_only_on_request(store, ana):
     assert "ana (console)" in ana.open("/queue/batches", name="invoices").text
 
 
+def test_an_ambiguity_is_asked_about_in_the_forms_own_words(ana):
+    file = ("a.csv", b"number;amount\nA;1.500\n")
+
+    page = preview(ana, file)
+    assert ("“Decimal mark”" in page.text, "--" in page.text) == (True, False)
+
+    assert "1500" in page.press("Preview", {"decimal": ","}, file).text
+
+
 def test_only_what_was_previewed_is_added(store, ana):
     page = preview(ana, GOOD)
 
@@ -48,7 +57,7 @@ def test_the_next_upload_is_read_the_same_way_and_its_differences_are_listed(sto
     corrected = ("march-2.csv", b"number,amount\nA,10\nB,25\n")
 
     page = preview(ana, corrected, {})
-    assert page.text.count("already there") == 2
+    assert (page.text.count("already there"), page.text.count("differs")) == (2, 1)
     assert "was left as it is" in page.press("Add 2 rows", file=corrected).text
 
     preview(ana, corrected, {"update_waiting": "on"}).press("Add 2 rows", file=corrected)

@@ -15,6 +15,19 @@ from markupsafe import Markup
 from prefect_queue.core.content import differing_fields
 from prefect_queue.core.times import duration_text
 
+_FLAGS = {
+    "again": "“Queue again”",
+    "date-order": "“Date order”",
+    "decimal": "“Decimal mark”",
+    "encoding": "“Encoding”",
+    "field": "In “Fields”,",
+    "hidden": "“Hidden rows”",
+    "no-header": "“Header” set to none",
+    "range": "“Range”",
+    "reference": "“Reference column”",
+    "sheet": "“Sheet”",
+    "update-waiting": "“Update waiting items”",
+}
 _CLOUD_API = re.compile(r"https://api\.prefect\.cloud/api/accounts/([^/]+)/workspaces/([^/]+)")
 
 
@@ -52,6 +65,11 @@ def when(context: Context, moment: datetime | str, *, exact: bool = False) -> Ma
     )
 
 
+def without_flags(message: str) -> str:
+    """Messages about spreadsheets name the command line's options. Here those are fields of a form."""
+    return re.sub(r"(?<![\w-])--([a-z-]+)", lambda flag: _FLAGS.get(flag[1], flag[0]), message)
+
+
 def prefect_run_url(run_id: str) -> str | None:
     """A flow run's page in the Prefect UI, where the environment says which UI that is."""
     api = os.environ.get("PREFECT_API_URL", "").rstrip("/")
@@ -84,6 +102,7 @@ templates.filters.update(
     run_url=prefect_run_url,
     span=span_text,
     when=when,
+    without_flags=without_flags,
     words=lambda name: str(name).replace("_", " "),
 )
 templates.globals.update(differing_fields=differing_fields)

@@ -32,6 +32,11 @@ class Search:
         self.filters = cast(Filters, filters)
         self.statuses = to_selection(self.filters).status
 
+    @property
+    def is_quick_to_count(self) -> bool:
+        """Other filters mean reading the whole queue, which would hold a page up."""
+        return bool(self.ids) or self.query.keys() <= {"status", "batch", "cause"}
+
     def but(self, **changes: str | None) -> dict[str, str]:
         """The query with some filters replaced or, with None, dropped."""
         return {name: text for name, text in {**self.query, **changes}.items() if text}

@@ -1,12 +1,12 @@
 """Retrying, cancelling, settling and re-prioritising: first what it would touch, then the change itself.
 
-The form that confirms a change carries the time of its counts. Each status is then changed on its own,
-and only as far as it stood at that time, so an item that fails or is abandoned meanwhile is left alone.
-Open items have no such time, so the form lists them or, if they are many, relies on when they were added.
+The form that confirms a change lists its items, unless they are many, and carries the time of its counts.
+Each status is then changed on its own, and only as far as it stood at that time, so an item that is added,
+fails or is abandoned meanwhile is left alone.
 """
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import islice
 from typing import NamedTuple
 
 from starlette.responses import Response
@@ -42,6 +42,7 @@ class Group(NamedTuple):
     size: int
     sample: list[str]
     ids: list[str]
+    """Empty when the selection is too long to list."""
 
 
 ACTIONS = {
@@ -104,14 +105,11 @@ def change(visit: Visit) -> Response:
 def _review(visit: Visit, search: Search, problem: str | None = None) -> Response:
     store, name, action = visit.store, visit.queue_name, ACTIONS[visit.text("action")]
     as_of, queue = visit.now, store.get_queue(name)
+    selected = search.statuses or list(Status)
     # Finished work is offered again only to someone who picked it out.
-    offered = [s for s in action.statuses if s != Status.SUCCESSFUL or search.ids or search.statuses]
-    counts = {
-        status: count
-        for status in search.statuses or Status
-        if (count := store.count_items(name, **_only(search, status)))
-    }
-    groups = [_group(visit, search, status, counts[status]) for status in offered if status in counts]
+    picked = search.ids or search.statuses
+    offered = [s for s in action.statuses if s in selected and (picked or s != Status.SUCCESSFUL)]
+    others = [status for status in selected if status not in offered and search.is_quick_to_count]
     return visit.render(
         "change",
         409 if problem else 200,
@@ -119,19 +117,25 @@ def _review(visit: Visit, search: Search, problem: str | None = None) -> Respons
         action=action,
         search=search,
         as_of=as_of,
-        groups=groups,
-        untouched={status: count for status, count in counts.items() if status not in offered},
+        groups=[group for group in _groups(visit, search, offered) if group.size],
+        untouched={s: count for s in others if (count := store.count_items(name, **_only(search, s)))},
         back=_back(visit, search),
         problem=problem,
     )
 
 
-def _group(visit: Visit, search: Search, status: Status, count: int) -> Group:
-    listed = status in _OPEN and count <= _MOST_LISTED
-    most = count if listed else min(count, _SAMPLE)
-    found = islice(visit.store.iter_items(visit.queue_name, page_size=most, **_only(search, status)), most)
-    labels = {item.id: item.label for item in found}
-    return Group(status, count, list(labels.values())[:_SAMPLE], list(labels) if listed else [])
+def _groups(visit: Visit, search: Search, statuses: list[Status]) -> Iterator[Group]:
+    store, name = visit.store, visit.queue_name
+    filters: Filters = {**search.filters, "status": statuses}
+    page = store.page_items(name, limit=_MOST_LISTED, **filters)
+    for status in statuses:
+        found = [item for item in page.items if item.status == status]
+        size, ids = len(found), [item.id for item in found]
+        if page.next:
+            size, ids = store.count_items(name, **_only(search, status)), []
+            if len(found) < min(size, _SAMPLE):
+                found = store.list_items(name, limit=_SAMPLE, **_only(search, status))
+        yield Group(status, size, [item.label for item in found[:_SAMPLE]], ids)
 
 
 def _apply(visit: Visit, search: Search) -> Response:

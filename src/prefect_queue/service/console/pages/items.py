@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from prefect_queue.core.items import Status
 from prefect_queue.service.console.pages.changes import actions_for
 from prefect_queue.service.console.searches import Search
 from prefect_queue.service.console.visits import Visit
@@ -12,7 +13,7 @@ _HISTORY = 200
 
 def table(visit: Visit) -> Response:
     store, name, search = visit.store, visit.queue_name, Search(visit)
-    status = store.get_status(name, causes=0)
+    counts = None if search.but(status=None) or search.ids else store.get_status(name, causes=0).counts
     oldest_first = visit.text("order") == "oldest"
     # The previous page is the next one in the opposite order.
     before, after = visit.text("before") or None, visit.text("after") or None
@@ -21,17 +22,18 @@ def table(visit: Visit) -> Response:
     )
     items = page.items[::-1] if before else page.items
     has_previous, has_next = (bool(page.next), True) if before else (bool(after), bool(page.next))
-    total = None  # Counting a search through a long queue would hold the page up.
+    total = None
     if not (has_previous or has_next):
         total = len(items)
-    elif search.query.keys() <= {"status"} and not search.ids:
-        total = sum(status.counts[wanted] for wanted in search.statuses or status.counts)
-    elif search.query.keys() <= {"status", "batch", "cause"}:
+    elif counts:
+        total = sum(counts[status] for status in search.statuses or counts)
+    elif search.is_quick_to_count:
         total = store.count_items(name, **search.filters)
     return visit.render(
         "items",
-        queue=status.queue,
-        status=status,
+        queue=store.get_queue(name),
+        statuses=Status,
+        counts=counts,
         search=search,
         items=items,
         total=total,

@@ -95,7 +95,7 @@ def _read(visit: Visit, queue: Queue, path: Path, options: dict[str, Any]) -> di
     reading = read_items(path, read_options, schema=queue.settings.schema)
     records = list(reading.records(_PREVIEW_ROWS))
     for record in records:
-        record["known"] = bool(visit.store.count_items(queue.name, reference=record["reference"]))
+        record["known"] = next(visit.store.iter_items(queue.name, reference=record["reference"]), None)
     fields = list(dict.fromkeys(name for record in records for name in record["specific_content"]))
     return {
         "reading": reading,
