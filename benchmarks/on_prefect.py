@@ -18,7 +18,7 @@ from prefect.cache_policies import NO_CACHE
 from benchmarks.measuring import QUEUE, heading, line, rows, seconds, verdict
 from prefect_queue import QueueItem, Store, connect
 from prefect_queue.tasks import get_queue_item, process_queue, set_transaction_status
-from tests.support.prefect_server import BATCHED, eventually, pointed_at, running_server
+from tests.support.prefect_server import TUNED, eventually, pointed_at, running_server
 
 SLOWEST_ALLOWED = 0.4
 
@@ -110,7 +110,7 @@ def main() -> None:
                 handler.setLevel(logging.ERROR)
     for server in sys.argv[1:] or ("stock", "tuned"):
         with tempfile.TemporaryDirectory() as folder:
-            settings = {"stock": {}, "tuned": BATCHED}[server]
+            settings = {"stock": {}, "tuned": TUNED}[server]
             with running_server(Path(folder), settings) as api, pointed_at(api, Path(folder)):
                 measure(server, api)
 

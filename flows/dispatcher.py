@@ -9,11 +9,12 @@ from prefect_queue.tasks import StoreParameter, discreet, open_store
 
 
 @discreet
-@flow(flow_run_name=f"fill {QUEUE}")
+@flow(flow_run_name=f"dispatch to {QUEUE}", persist_result=False)
 def dispatch_invoices(file: str | None = None, store: StoreParameter = None) -> DispatchSummary:
     """Queues the invoices of a workbook, by default the sample."""
     open_store(store).create_queue(QUEUE, max_retries=2, retry_delay=2)
-    return dispatch_spreadsheet(file or WORKBOOK, QUEUE, COLUMNS, store=store)
+    # With `.fn` its tasks and summary belong to this run, not to a subflow.
+    return dispatch_spreadsheet.fn(file or WORKBOOK, QUEUE, COLUMNS, store=store)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ VAT_RATES = (0, 0.04, 0.10, 0.21)
 ROUNDING = 0.011
 
 
-@task
+@task(task_run_name="check invoice {item.label}")
 def check_invoice(item: QueueItem) -> list[str]:
     """What is wrong with the invoice on its face."""
     invoice = item.specific_content
@@ -29,7 +29,7 @@ def check_invoice(item: QueueItem) -> list[str]:
     return [problem for problem, holds in rules.items() if not holds]
 
 
-@task
+@task(task_run_name="match order {item.label}")
 def match_order(item: QueueItem) -> list[str]:
     """How the invoice disagrees with its purchase order."""
     invoice = item.specific_content
@@ -39,7 +39,7 @@ def match_order(item: QueueItem) -> list[str]:
     return ["The amount is more than the purchase order allows"] if invoice["monto"] > limit else []
 
 
-@task
+@task(task_run_name="confirm delivery {item.label}")
 def confirm_delivery(item: QueueItem) -> bool:
     return erp.is_delivered(item.specific_content["pedido"], asked_before=item.checkpoint is not None)
 

@@ -10,16 +10,9 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from prefect_queue.projects.local_server import TUNED
+
 QUIET = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
-BATCHED = {
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
-    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "1000",
-}
-TUNED = BATCHED | {
-    # Task runs and events show up within a second, so that nobody waits long for them.
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
-}
 
 
 def eventually(condition, seconds=60):

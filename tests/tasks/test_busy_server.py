@@ -58,7 +58,7 @@ async def handle_async(item):
     pass
 
 
-@pytest.mark.parametrize("form", ["process", "process async", "loop", "loop async"])
+@pytest.mark.parametrize("form", ["process", "process async", "loop", "loop async", "loop in a notebook"])
 def test_no_performer_sleeps_through_a_busy_moment(store, server, form):
     queue = new_queue(store, "A")
 
@@ -80,7 +80,11 @@ def test_no_performer_sleeps_through_a_busy_moment(store, server, form):
         server.refuse(3)
         set_transaction_status(item, "successful", output=await handle_async(item))
 
+    async def notebook_cell():
+        loop()
+
     forms = {
+        "loop in a notebook": lambda: asyncio.run(notebook_cell()),
         "process": lambda: process(handle),
         "process async": lambda: process(handle_async),
         "loop": loop,

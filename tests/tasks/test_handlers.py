@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from datetime import timedelta
 
 import httpx
 import pytest
@@ -10,22 +9,12 @@ from prefect import flow, task
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.states import Completed, Failed
 
-from prefect_queue import BusinessError, InvalidInput, Postpone
+from prefect_queue import InvalidInput
 from prefect_queue.tasks import TooManyFailures, process_queue
+from tests.support.outcomes import OUTCOMES, decide
 from tests.support.prefect_records import finished_task_runs, new_queue, statuses, subflow_runs
 
-OUTCOMES = ["good", "wrong", "broken", "early"]
 STATE_NAMES = {"good": "Completed", "wrong": "Rejected", "broken": "Failed", "early": "Postponed"}
-
-
-def decide(item):
-    if item.reference == "wrong":
-        raise BusinessError("No such supplier")
-    if item.reference == "broken":
-        raise ConnectionError("The ERP is down")
-    if item.reference == "early":
-        raise Postpone(timedelta(hours=1))
-    return {"seen": item.specific_content}
 
 
 async def decide_async(item):

@@ -1,28 +1,18 @@
 """What an operator sees of a performer: artifacts, logs and events."""
 
 import re
-from datetime import timedelta
 
 import pytest
 from markdown_it import MarkdownIt
 from prefect import flow
 from prefect.context import FlowRunContext
 
-from prefect_queue import BusinessError, Postpone
 from prefect_queue.tasks import get_queue_item, process_queue, set_transaction_status
 from prefect_queue.tasks.artifacts import artifact_key, table
 from prefect_queue.tasks.events import announce
+from tests.support.outcomes import OUTCOMES, decide
 from tests.support.prefect_records import artifacts, events, logs, new_queue
 from tests.support.prefect_server import eventually
-
-
-def decide(item):
-    if item.reference == "wrong":
-        raise BusinessError("No such supplier")
-    if item.reference == "broken":
-        raise ConnectionError("The ERP is down")
-    if item.reference == "early":
-        raise Postpone(timedelta(hours=1))
 
 
 def loop(queue, handler, store):
@@ -37,17 +27,18 @@ def loop(queue, handler, store):
 
 @pytest.mark.parametrize("form", [process_queue, loop], ids=["process", "loop"])
 def test_both_forms_close_with_a_summary_logs_and_events(store, form):
-    queue = new_queue(store, ["good", "wrong", "broken", "early"], max_retries=1)
+    queue = new_queue(store, OUTCOMES, max_retries=1)
     state = flow(lambda: form(queue, decide, store=store))(return_state=True)
 
     [summary] = artifacts(state, "markdown")
     assert "| 1 | 1 | 1 | 1 | 1 | 0 | 0 |" in summary["data"]
-    assert "| wrong | business | No such supplier |\n| broken | system | The ERP is down |" in summary["data"]
+    assert "| wrong | Rejected | No such supplier |\n| broken | Failed | The ERP is down |" in summary["data"]
     assert re.search(r"1 is postponed, the next is due at .* items a minute", summary["data"])
     assert [progress["data"] for progress in artifacts(state, "progress")] == [100]
     lines = logs(state)
     assert {"good: successful", "broken: attempt 1 failed and will be retried: The ERP is down"} <= set(lines)
     assert any(line.startswith("early: postponed until") for line in lines)
+    assert "wrong: rejected: No such supplier" in lines
     sent = events(queue)
     failed = [
         (item["reference"], item["business"]) for news in sent["items.failed"] for item in news["items"]

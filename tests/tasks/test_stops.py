@@ -75,7 +75,7 @@ def test_a_performers_timeout_leaves_nothing_in_progress(store, monkeypatch, con
         while not released.is_set():
             time.sleep(0.05)
 
-    @flow(timeout_seconds=3)
+    @flow(timeout_seconds=5)
     def performer():
         process_queue(queue, hang, concurrency=concurrency, store=store)
 

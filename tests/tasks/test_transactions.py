@@ -56,7 +56,7 @@ def test_the_activities_are_called_the_same_way_in_sync_and_async_flows(
     assert store.find_item(queue, "A").run_id == str(state.state_details.flow_run_id)
     names = {run["name"] for run in finished_task_runs(state, 13)}
     assert {"A", f"get from {queue}", "A successful", "take D", "D checkpoint", "D failed"} <= names
-    assert any("| D | system | No supplier |" in summary["data"] for summary in artifacts(state, "markdown"))
+    assert any("| D | Failed | No supplier |" in summary["data"] for summary in artifacts(state, "markdown"))
     assert (SyncClientContext.get(), AsyncClientContext.get()) == (None, None)
 
 
@@ -90,7 +90,7 @@ def test_an_unreported_item_is_abandoned_however_the_flow_ends(store, ending):
     ended = []
 
     @flow(
-        timeout_seconds=3 if ending == "TimedOut" else None, on_crashed=[lambda *_: ended.append("Crashed")]
+        timeout_seconds=5 if ending == "TimedOut" else None, on_crashed=[lambda *_: ended.append("Crashed")]
     )
     def performer():
         get_queue_item(queue, store=store)

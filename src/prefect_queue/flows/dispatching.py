@@ -20,7 +20,7 @@ from prefect_queue.tasks import StoreParameter, add_queue_item, add_queue_items,
 from prefect_queue.tasks.artifacts import MAX_ROWS, artifact_key, publish, table, text
 from prefect_queue.tasks.background import at_best_effort, run_logger
 from prefect_queue.tasks.events import ITEMS_ADDED, emit
-from prefect_queue.tasks.parameters import AS_TEXT
+from prefect_queue.tasks.parameters import AS_TEXT, PYTHON_ONLY
 
 MOST_TASK_RUNS = 200
 """A server drops task runs that come by the thousand, so longer sheets are added in bulk."""
@@ -37,7 +37,7 @@ def dispatch_spreadsheet(
     *,
     reference: str | None = None,
     fields: list[str] | dict[str, str] | None = None,
-    transform: Annotated[Transform | None, SkipValidation, AS_TEXT] = None,
+    transform: Annotated[Transform | None, SkipValidation, PYTHON_ONLY] = None,
     update_waiting: bool = False,
     store: StoreParameter = None,
 ) -> DispatchSummary:

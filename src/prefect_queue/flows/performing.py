@@ -3,31 +3,30 @@
 from typing import Annotated
 
 from prefect import flow
-from pydantic import SkipValidation
 
 from prefect_queue.core.times import Duration
 from prefect_queue.performer.handlers import Handler
 from prefect_queue.performer.loop import OnReport
 from prefect_queue.performer.summary import Summary
 from prefect_queue.tasks import StoreParameter, discreet, process_queue
-from prefect_queue.tasks.parameters import AS_TEXT
+from prefect_queue.tasks.parameters import PYTHON_ONLY
 
 
 @discreet
 @flow(flow_run_name="perform {queue_name}", persist_result=False, validate_parameters=False)
 def perform_queue(
     queue_name: str,
-    handler: Annotated[Handler, SkipValidation, AS_TEXT],
+    handler: Annotated[Handler, PYTHON_ONLY],
     *,
     concurrency: int = 1,
     wait: Duration = 0,
     max_items: int | None = None,
     max_seconds: Duration | None = None,
     max_consecutive_failures: int | None = None,
-    on_report: Annotated[OnReport | None, SkipValidation, AS_TEXT] = None,
+    on_report: Annotated[OnReport | None, PYTHON_ONLY] = None,
     store: StoreParameter = None,
 ) -> Summary:
-    """Runs Process Queue as a flow of its own."""
+    """Runs Process Queue as a flow of its own. To deploy a performer, write a flow that names its handler."""
     return process_queue(
         queue_name,
         handler,

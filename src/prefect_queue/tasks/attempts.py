@@ -7,6 +7,7 @@ cancel runs no hook in this process, but ends it.
 
 import asyncio
 import atexit
+import logging
 import threading
 import time
 from collections import Counter
@@ -58,7 +59,7 @@ class Attempt:
             tokens.add(item.lock_token)
             if self._clients is None:  # A loop that takes items is likely to run a subflow for each.
                 self._clients = ExitStack()
-                self._clients.enter_context(quick_clients(_running_loop()))
+                self._clients.enter_context(quick_clients(_loop_of(self.flow_context.flow)))
 
     def store_of(self, item: QueueItem | str) -> Store | None:
         """The store from which this attempt took an item, if that is certain."""
@@ -190,14 +191,20 @@ def _add_hooks(flow: Flow[..., Any]) -> None:
             hooks.append(release_queue_items)
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+def _loop_of(flow: Flow[..., Any] | None) -> asyncio.AbstractEventLoop | None:
+    """A sync flow has none, even when it is called under a running loop, as in a notebook."""
     try:
-        return asyncio.get_running_loop()
+        return asyncio.get_running_loop() if flow and flow.isasync else None
     except RuntimeError:
         return None
 
 
 @atexit.register
 def _end_all() -> None:
-    for attempt in list(_attempts.values()):
-        attempt.end()
+    # Prefect's log sender has shut down by now, and would print a traceback for each line.
+    logging.disable()
+    try:
+        for attempt in list(_attempts.values()):
+            attempt.end()
+    finally:
+        logging.disable(logging.NOTSET)

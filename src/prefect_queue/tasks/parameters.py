@@ -15,6 +15,9 @@ R = TypeVar("R")
 AS_TEXT = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "null"}]})
 """A deployment's form asks for text, though a caller in Python may pass an object."""
 
+PYTHON_ONLY = WithJsonSchema({"type": "null"})
+"""For a function, which a deployment's form cannot give."""
+
 StoreParameter = Annotated[StoreChoice, SkipValidation, AS_TEXT]
 
 

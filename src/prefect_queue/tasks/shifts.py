@@ -86,7 +86,8 @@ class Shift:
                 "%s: attempt %d failed and will be retried: %s", item.label, item.attempts, reason
             )
         else:
-            self._logger.warning("%s: %s: %s", item.label, item.status, reason)
+            rejected = item.status is Status.FAILED and (item.exception or {}).get("type") == "business"
+            self._logger.warning("%s: %s: %s", item.label, "rejected" if rejected else item.status, reason)
 
     def _timed_summary(self) -> Summary:
         self.summary.seconds = time.monotonic() - self._started
@@ -101,7 +102,7 @@ class Shift:
     def _show_progress(self, status: QueueStatus) -> None:
         done, left = self.summary.processed, status.ready + status.counts[Status.IN_PROGRESS]
         percent = round(100 * done / (done + left), 1) if left else 100.0
-        description = f"{self._queue}: {done:,} handled by this run, {left:,} left in the queue"
+        description = f"{done:,} handled, {left:,} left"
         if self._progress is None:
             self._progress = publish(
                 percent, key=artifact_key("progress", self._queue), description=description
@@ -157,12 +158,12 @@ def _markdown(summary: Summary, seconds: float) -> str:
         rows = [
             (
                 failure.reference or failure.item_id,
-                "business" if failure.business else "system",
+                "Rejected" if failure.business else "Failed",
                 failure.message,
             )
             for failure in summary.failures
         ]
-        parts += ["### Failures", table(["Reference", "Kind", "Reason"], rows, summary.failed)]
+        parts += ["### Failures", table(["Reference", "Outcome", "Reason"], rows, summary.failed)]
     if summary.warnings:
         parts += ["### Warnings", "\n".join(f"- {text(warning)}" for warning in summary.warnings)]
     return "\n\n".join(parts)
