@@ -26,7 +26,6 @@ class Run:
     number: int
     take: str
     """When the store says that the item was taken, which tells its takes apart."""
-    pid: int
     started: int
     ended: int | None = None
     outcome: str | None = None
@@ -74,8 +73,8 @@ class Ledger:
     def _on_added(self, queue, end):
         self.added[queue] = max(self.added[queue], end)
 
-    def _on_started(self, name, item_id, number, take, pid):
-        self._by_name[name] = Run(name, number, take, pid, self.lines)
+    def _on_started(self, name, item_id, number, take):
+        self._by_name[name] = Run(name, number, take, self.lines)
         self.runs[item_id].append(self._by_name[name])
 
     def _on_ended(self, name, outcome):

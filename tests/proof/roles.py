@@ -1,7 +1,6 @@
 """The processes of a fault run. They use the store as users' programs do, and tell the ledger."""
 
 import logging
-import os
 import random
 import time
 import traceback
@@ -47,7 +46,7 @@ class Script:
 
 def play(role, script, url, token, *arguments):
     """A process's whole life."""
-    logging.getLogger("prefect_queue").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)  # Outages are expected here.
     if script.break_token_check:
         lifecycle.may_report = lambda item, token: True
     pen = Pen(script.ledger)
@@ -150,7 +149,7 @@ def _perform_by_hand(store, pen, item):
 def _handle(store, pen, item):
     name = item.run_id = f"run-{uuid.uuid4().hex}"
     number = item.specific_content["number"]
-    pen.write("started", name, item.id, number, item.started_at.isoformat(), os.getpid())
+    pen.write("started", name, item.id, number, item.started_at.isoformat())
     time.sleep(LEASE * 1.5 if random.random() < 0.001 else random.uniform(0, 0.006))
     [outcome] = random.choices(list(OUTCOMES), OUTCOMES.values())
     if random.random() < 0.01:

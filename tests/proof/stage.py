@@ -117,7 +117,7 @@ class Stage:
 
     def _writers(self):
         if not self.postgres:
-            return [member.process.pid for member in self.crew.members]
+            return [os.getpid(), *(member.process.pid for member in self.crew.members)]
         with psycopg.connect(self.database_url) as connection:
             return [pid for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity")]
 
