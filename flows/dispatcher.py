@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from flows.settings import COLUMNS, QUEUE, WORKBOOK
+from flows.settings import COLUMNS, MAX_RETRIES, QUEUE, RETRY_DELAY, WORKBOOK
 from prefect_queue.flows import dispatch_spreadsheet
 from prefect_queue.spreadsheets import DispatchSummary
 from prefect_queue.tasks import StoreParameter, discreet, open_store
@@ -12,7 +12,7 @@ from prefect_queue.tasks import StoreParameter, discreet, open_store
 @flow(flow_run_name=f"dispatch to {QUEUE}", persist_result=False)
 def dispatch_invoices(file: str | None = None, store: StoreParameter = None) -> DispatchSummary:
     """Queues the invoices of a workbook, by default the sample."""
-    open_store(store).create_queue(QUEUE, max_retries=2, retry_delay=2)
+    open_store(store).create_queue(QUEUE, max_retries=MAX_RETRIES, retry_delay=RETRY_DELAY)
     # With `.fn` its tasks and summary belong to this run, not to a subflow.
     return dispatch_spreadsheet.fn(file or WORKBOOK, QUEUE, COLUMNS, store=store)
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from prefect_queue import QueueNotFound
+from prefect_queue import QueueNotFound, Store, StoreUnavailable
 from prefect_queue.flows import dispatch_spreadsheet
 from prefect_queue.spreadsheets import BadRows
 from tests.support.prefect_records import artifacts, events, finished_task_runs, new_queue
@@ -79,6 +79,27 @@ def test_a_bad_row_is_shown_by_its_cell_and_not_its_value(store, dispatch, skip)
     assert "ask Ana" not in f"{artifact} {state.message}"
     assert store.count_items(queue) == (2 if skip else 0)
     assert isinstance(state.result(raise_on_failure=False), BadRows) == (not skip)
+
+
+def test_a_row_that_cannot_be_added_fails_the_run_and_the_next_run_adds_it(store, dispatch, monkeypatch):
+    queue, add = new_queue(store), Store.add_queue_item
+
+    def fail_once(self, *arguments, reference, **options):
+        if reference == "00001":
+            monkeypatch.setattr(Store, "add_queue_item", add)
+            raise StoreUnavailable("The disk is full")
+        return add(self, *arguments, reference=reference, **options)
+
+    monkeypatch.setattr(Store, "add_queue_item", fail_once)
+    with pytest.raises(StoreUnavailable):
+        dispatch(queue, invoices(3)).result()
+    assert store.count_items(queue, reference="00001") == 0
+    assert dispatch(queue, invoices(3)).is_completed()
+    assert store.count_items(queue) == 3
+
+
+def test_a_sheet_without_rows_adds_nothing(store, dispatch):
+    assert dispatch(new_queue(store), {"numero": [], "monto": []}).result().added == 0
 
 
 def test_a_missing_queue_fails_the_run(dispatch):

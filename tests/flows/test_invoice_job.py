@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from flows.dispatcher import dispatch_invoices
+from flows.explicit_dispatcher import dispatch_invoices_explicitly
 from flows.explicit_performer import perform_invoices_explicitly
 from flows.performer import perform_invoices
 from flows.settings import QUEUE
@@ -49,6 +50,15 @@ def test_the_sample_meets_every_outcome(store, performer):
     }
     assert [run["state_name"] for run in runs if run["name"] == "F-0002"] == ["Postponed", "Completed"]
     assert [run["state_name"] for run in runs if run["name"] == "F-0003"] == ["Failed", "Completed"]
+
+
+def test_both_dispatchers_give_the_same_items(store):
+    assert dispatch_invoices_explicitly(store=store) == 24
+    assert [item.reference for item in store.list_items(QUEUE)] == [
+        f"F-{number:04}" for number in range(1, 25)
+    ]
+    summary = dispatch_invoices(store=store)
+    assert (summary.added, summary.existing, summary.changed) == (0, 24, 0)
 
 
 def test_an_urgent_invoice_is_validated_once_however_it_arrives(store):

@@ -7,12 +7,13 @@ from typing import Annotated, Any, cast
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Failed
+from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 from pydantic import SkipValidation
 
 from prefect_queue.core.content import decode
 from prefect_queue.core.errors import QueueError
-from prefect_queue.core.items import AddResult, ContentChange, NewItem
+from prefect_queue.core.items import AddResult, ContentChange, NewItem, QueueItem
 from prefect_queue.core.times import Moment, When
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets import BadRows, DispatchSummary, Fault, ReadOptions, Transform, dispatch
@@ -65,7 +66,7 @@ def dispatch_spreadsheet(
     )
 
     def add(items: list[NewItem], batch: int) -> AddResult:
-        add_all = _add_singly if len(items) <= MOST_TASK_RUNS else _add_in_bulk
+        add_all = _map_rows if len(items) <= MOST_TASK_RUNS else _add_in_bulk
         return add_all(opened, queue_name, items, batch=batch, update_waiting=update_waiting)
 
     try:
@@ -76,21 +77,23 @@ def dispatch_spreadsheet(
     return summary
 
 
-def _add_singly(store: Store, queue_name: str, items: list[NewItem], **options: Any) -> AddResult:
-    """One task after another: `map` would add the rows in whatever order its threads ran."""
-    result = AddResult()
-    for row in items:
-        item = add_queue_item(
-            queue_name,
-            decode(row.specific_content),
-            reference=row.reference,
-            priority=row.priority,
-            defer_until=_moment(row.defer_until),
-            deadline=_moment(row.deadline),
-            source_row=row.source_row,
-            store=store,
-            **options,
+def _map_rows(store: Store, queue_name: str, items: list[NewItem], **options: Any) -> AddResult:
+    rows = {
+        "specific_content": [decode(row.specific_content) for row in items],
+        "reference": [row.reference for row in items],
+        "priority": [row.priority for row in items],
+        "defer_until": [_moment(row.defer_until) for row in items],
+        "deadline": [_moment(row.deadline) for row in items],
+    }
+    more = {"source_row": [row.source_row for row in items], **options}
+    # `add_queue_item.map`, on one thread whatever the calling flow's runner, so that the rows keep their order.
+    with ThreadPoolTaskRunner[QueueItem](max_workers=1) as runner:
+        futures = runner.map(
+            add_queue_item, {"queue_name": queue_name, "store": store, **rows, "options": more}
         )
+        added = cast(list[QueueItem], futures.result())
+    result = AddResult()
+    for item in added:
         changes = [ContentChange(item.label, list(item.changed_fields), item.updated)] if item.changed else []
         result.include(AddResult(not item.existed, item.existed, item.changed, item.updated, changes))
     return result
