@@ -5,6 +5,7 @@ import pytest
 from prefect_queue import BusinessError, InvalidInput, ItemNotFound, LockLost, QueuePaused
 from prefect_queue.core.items import new_item
 from prefect_queue.core.operations import AddAndTake, AddItem, Exchange, RenewLocks
+from prefect_queue.core.reports import Report
 from prefect_queue.store.backend import new_request_id
 from tests.support.items import drain, events, fail, fill, statuses, take
 
@@ -146,6 +147,15 @@ def test_a_repeat_after_a_long_outage_never_hands_out_a_lost_lock(store, clock):
     assert statuses(store) == {"A": "abandoned"}
     with pytest.raises(LockLost):
         store.backend.run(request)
+
+
+def test_a_late_success_is_heard_before_its_item_could_be_taken_again(store, clock):
+    store.configure_queue("q", max_retries=1, retry_abandoned=True)
+    item = take(store)
+    clock.advance(61)
+    store.backend.run(Exchange("q"))
+    reply = store.backend.run(Exchange("q", [Report(item.id, item.lock_token, "successful")], take=1))
+    assert (reply.items, statuses(store)) == ([], {"A": "successful"})
 
 
 def test_an_unseen_take_can_be_given_back(store):

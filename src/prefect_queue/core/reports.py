@@ -104,7 +104,8 @@ class Receipt(Struct, omit_defaults=True):
 
 
 def _report(item: QueueItem, outcome: Outcome) -> Report:
-    return Report(item.id, item.lock_token or "", outcome, NULL, item.run_id)
+    run_id = storable_text(str(item.run_id), 100) if item.run_id else None  # A handler may have set it.
+    return Report(item.id, item.lock_token or "", outcome, NULL, run_id)
 
 
 def success_report(item: QueueItem, result: object) -> Report:

@@ -31,7 +31,9 @@ class LockKeeper:
         self._held: dict[str, tuple[Backend, QueueItem]] = {}
         self._former_tokens: dict[str, str] = {}
         self._unsent_successes: dict[str, Report] = {}
-        self._changed = threading.Condition(threading.Lock())
+        # Entered directly: a Ctrl-C inside the condition's own `with` could leave it held.
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._due = math.inf
         self._thread: threading.Thread | None = None
 
@@ -79,7 +81,7 @@ class LockKeeper:
 
     def _retire(self, item: QueueItem) -> None:
         self.drop(item)
-        with self._changed:
+        with self._lock:
             self._former_tokens[item.id] = item.lock_token or ""
             if len(self._former_tokens) > _REMEMBERED:
                 del self._former_tokens[next(iter(self._former_tokens))]
@@ -88,7 +90,7 @@ class LockKeeper:
         due = time.monotonic() + seconds
         if due >= self._due:
             return
-        with self._changed:
+        with self._lock:
             self._due = min(self._due, due)
             if self._thread is None:
                 self._thread = threading.Thread(target=self._renew_when_due, name="queue-locks", daemon=True)
@@ -97,7 +99,7 @@ class LockKeeper:
 
     def _renew_when_due(self) -> None:
         while True:
-            with self._changed:
+            with self._lock:
                 if self._due == math.inf:  # Nothing is held. The next take starts another thread.
                     self._thread = None
                     return

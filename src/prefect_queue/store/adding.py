@@ -228,9 +228,9 @@ def _compare(
 
 
 def _update_waiting(session: Session, key: int, content: str) -> bool:
-    for item in session.standings(
-        "id = :id AND taken_at IS NULL AND dispatched IS NULL {for_update}", id=key
-    ):
+    untouched = """id = :id AND taken_at IS NULL AND dispatched IS NULL
+        AND NOT EXISTS (SELECT 1 FROM {history} WHERE item_id = :id AND attempt IS NOT NULL) {for_update}"""
+    for item in session.standings(untouched, id=key):
         if item.state in WAITING:
             before = decode(session.value("SELECT content FROM {items} WHERE id = :id", id=key))
             session.write(

@@ -76,7 +76,8 @@ class _Copier:
     def copy(self, reading: Session, writing: Session) -> list[Copied]:
         _require_absent(writing, [queue.name for queue in self._originals])
         for queue in self._originals:
-            queues.require_idle(reading, queue)
+            if reading.queue(queue.name).revision != queue.revision + 1:
+                raise NotAllowed(f"{queue.name!r} was resumed or changed meanwhile. Nothing was copied.")
             self._new_ids[queue.id] = writing.value(
                 """INSERT INTO {queues} (name, settings, created_at, paused_until, paused_by)
                 VALUES (:name, :settings, :created_at, :paused_until, :paused_by) RETURNING id""",

@@ -71,7 +71,10 @@ class Connection(ABC):
 
     @abstractmethod
     def swap(self, successes: list[Success], parameters: dict[str, Any]) -> Swapped | None:
-        """Runs the statements of `hot_path` as one commit. None, with nothing changed, if the gate is shut."""
+        """Runs the statements of `hot_path` as one commit. None, with nothing changed, if the gate is shut.
+
+        It takes only if every success landed. One that is late may be about the very item that is next.
+        """
 
     @abstractmethod
     def alone(self, statement: str, parameters: dict[str, Any], *, write: bool = True) -> list[Row]:
@@ -82,6 +85,9 @@ class Connection(ABC):
 
     def serialize(self, key: int) -> None:  # noqa: B027
         """Waits for other transactions that asked for the same key, where writers can overlap at all."""
+
+    def exclude_writers(self) -> None:  # noqa: B027
+        """Waits for the changes to items that are under way, and holds off others until the commit."""
 
     def prepare_namespace(self) -> None:  # noqa: B027
         """Creates what the tables need around them."""

@@ -14,7 +14,7 @@ from prefect_queue.core.reports import Receipt, Report
 from prefect_queue.core.times import SECOND, Micros, to_datetime
 from prefect_queue.store import hot_path, upkeep
 from prefect_queue.store.adding import add, describe
-from prefect_queue.store.database import Connection, Row
+from prefect_queue.store.database import Conflict, Connection, Row
 from prefect_queue.store.replies import once
 from prefect_queue.store.reporting import apply_report
 from prefect_queue.store.rows import FRESH_ITEM_COLUMNS, QueueRow, id_text, to_taken_items
@@ -45,7 +45,7 @@ def is_plain(known: Known, operation: Exchange) -> bool:
 
 
 def exchange_plain(connection: Connection, call: tuple[Known, Exchange, str]) -> Exchanged | None:
-    """Receipts are missing for reports whose lock was not simply held."""
+    """If a report is late, stale or repeated, its receipt is missing and nothing was taken."""
     known, operation, actor = call
     queue = known.queue
     parameters = _take_parameters(queue, operation.request_id, actor, operation.run_id)
@@ -151,6 +151,8 @@ def _lock(
     parameters = _take_parameters(queue, request_id, session.actor, run_id)
     for ordinal, row in enumerate(rows, 1):
         session.run(hot_path.LOCK_ONE, id=row[0], ordinal=str(ordinal), now=session.now, **parameters)
+    if rows and session.value("SELECT revision FROM {queues} WHERE id = :id", id=queue.id) != queue.revision:
+        raise Conflict  # Paused, copied or deleted since this transaction read it.
     return to_taken_items(queue.name, rows, session.now, parameters)
 
 

@@ -1,10 +1,10 @@
 """The PostgreSQL dialect. It uses session state only where no pooler such as PgBouncer is in between."""
 
 import re
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import psycopg
@@ -31,7 +31,7 @@ _PHRASES = {table: f"{SCHEMA}.{table}" for table in TABLES} | {
     "churn_options": " WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000)",
     "for_update": "FOR UPDATE",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
-    "ilike": "ILIKE",
+    "ascii_lower": "lower",
     "json_array": "json_build_array",
     "as_text": "::text",
     "size": "octet_length",
@@ -70,7 +70,8 @@ _SWAP = f"""
         AND EXISTS (SELECT FROM gate) RETURNING ARRAY[id, attempts] AS pair),
     picked AS MATERIALIZED (
         SELECT id, json_build_array({FRESH_ITEM_COLUMNS}) AS item FROM {{items}}
-        WHERE {hot_path.IS_READY} AND EXISTS (SELECT FROM gate) {hot_path.IN_ORDER} {{skip_locked}}),
+        WHERE {hot_path.IS_READY} AND EXISTS (SELECT FROM gate) AND (SELECT count(*) FROM done) = :successes::int
+        {hot_path.IN_ORDER} {{skip_locked}}),
     taken AS (
         {hot_path.lock("ANY(ARRAY(SELECT id FROM picked))", "array_position(ARRAY(SELECT id FROM picked), id)")})
     SELECT json_build_array(now, ARRAY(SELECT pair FROM done), ARRAY(SELECT item FROM picked))::text FROM gate
@@ -169,6 +170,7 @@ class PostgresConnection(Connection):
     def swap(self, successes: list[Success], parameters: dict[str, Any]) -> Swapped | None:
         reports = {success[0]: success[1:] for success in successes}
         parameters["reports"] = encode(reports).decode()
+        parameters["successes"] = str(len(successes))
         parameters["keys"] = f"{{{','.join(map(str, reports))}}}"
         rows = self.alone(_SWAP, parameters)
         return tuple(decode(rows[0][0])) if rows else None
@@ -184,6 +186,9 @@ class PostgresConnection(Connection):
 
     def serialize(self, key: int) -> None:
         self.run(f"SELECT pg_advisory_xact_lock({_ADVISORY_NAMESPACE}, :key::int)", key=key)
+
+    def exclude_writers(self) -> None:
+        self.run("LOCK TABLE {items} IN EXCLUSIVE MODE")
 
     def prepare_namespace(self) -> None:
         # Looking first spares a role whose schema was made for it the right to create schemas.
@@ -221,7 +226,10 @@ class Postgres(Database):
             ) from None
         self._settings = {**_CONNECTION_DEFAULTS, **given}
         self._clock = clock
-        self._places = threading.BoundedSemaphore(_MOST_CONNECTIONS)
+        # Unlike a semaphore, this has no lock that a Ctrl-C could leave held.
+        self._places: SimpleQueue[None] = SimpleQueue()
+        for _ in range(_MOST_CONNECTIONS):
+            self._places.put(None)
         user = f"{given['user']}@" if "user" in given else ""
         port = f":{given['port']}" if "port" in given else ""
         self.location = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"
@@ -236,8 +244,11 @@ class Postgres(Database):
         return connection
 
     def use(self, work: Callable[[Connection, Any], _Result], argument: Any) -> _Result:
-        with self._places:
+        self._places.get()
+        try:
             return super().use(work, argument)
+        finally:
+            self._places.put(None)
 
     def explain(self, error: Exception) -> QueueError | Conflict | None:
         if not isinstance(error, psycopg.Error):
@@ -248,6 +259,11 @@ class Postgres(Database):
         # Only the first line: the details that follow can quote an item's content.
         reason = (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
         lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError) and not state
-        if (lost and not _HOPELESS.search(reason)) or state[:2] in ("08", "25", "53", "55", "57", "58"):
+        crashed = error.diag.severity_nonlocalized == "PANIC"
+        if (
+            crashed
+            or (lost and not _HOPELESS.search(reason))
+            or state[:2] in ("08", "25", "53", "55", "57", "58")
+        ):
             return StoreUnavailable(f"{self.location} is not available: {reason}.")
         return StoreError(f"{self.location} cannot be used: {reason}.")

@@ -64,6 +64,7 @@ def delete_queue(session: Session, operation: DeleteQueue) -> None:
 
 
 def require_idle(session: Session, queue: QueueRow) -> None:
+    session.connection.exclude_writers()
     if held := session.value(f"SELECT count(*) FROM {{items}} WHERE {IS_HELD}", queue_id=queue.id):
         raise NotAllowed(
             f"{queue.name!r} has {held:,} in progress. Pause it, let its performers finish, and try again."

@@ -65,6 +65,8 @@ _VERSION_1 = (
         WHERE state = {DEFERRED} AND deadline < {NEVER}""",
     # Failures by cause, without reading their rows.
     "CREATE INDEX items_cause ON {items} (queue_id, cause, state) WHERE state >= {FAILED}",
+    # Searches by error text.
+    "CREATE INDEX items_error ON {items} (queue_id, id) WHERE error IS NOT NULL",
     # Failures that no event has told of yet.
     "CREATE INDEX items_unannounced ON {items} (queue_id) WHERE unannounced = 1",
     """CREATE TABLE {history} (

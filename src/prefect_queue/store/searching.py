@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from prefect_queue.core.content import decode
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import Event, HistoryEntry, QueueItem
@@ -17,9 +19,9 @@ from prefect_queue.store.session import HISTORY_COLUMNS, Session, attempt_in_row
 
 _CONDITIONS = {
     "reference": "reference = :reference",
-    "search": r"reference {ilike} :search ESCAPE '\'",
+    "search": r"{ascii_lower}(reference) LIKE :search ESCAPE '\'",
     "batch": "batch_id = :batch",
-    "error": r"error LIKE :error ESCAPE '\'",
+    "error": r"queue_id = :queue_id AND error IS NOT NULL AND error LIKE :error ESCAPE '\'",
     "cause": "queue_id = :queue_id AND state >= {FAILED} AND cause = :cause",
     "added_after": "created_at >= :added_after",
     "added_before": "created_at < :added_before",
@@ -28,7 +30,7 @@ _CONDITIONS = {
     "purged": "purged = :purged",
 }
 # Below this many, items in a state are quicker found by their index than by walking the queue.
-_FEW = 10_000
+_FEW = 50_000
 
 
 def in_state(state: int) -> str:
@@ -66,14 +68,8 @@ def where(
                 f"{after!r} is not the id of an item in {queue.name!r}, so no page follows it."
             )
         low, high = (low, min(high, key - 1)) if backwards else (max(low, key + 1), high)
-    parameters: dict[str, Any] = {"low": low, "high": high, "queue_id": queue.id, "now": session.now}
-    conditions = []
-    for name, condition in _CONDITIONS.items():
-        if (value := getattr(selection, name)) is not None:
-            conditions.append(condition)
-            parameters[name] = _parameter(name, value, session)
-    if selection.overdue:
-        conditions.append("state + 0 <= {DEFERRED} AND deadline < :now")
+    conditions, parameters = _filters(session, queue, selection)
+    parameters |= {"low": low, "high": high}
     if selection.status is not None:
         conditions.append(f"state + 0 IN ({', '.join(map(str, _states(selection))) or -1})")
     keys = None
@@ -92,9 +88,20 @@ def where(
     return " AND ".join(conditions), parameters
 
 
+def _filters(session: Session, queue: QueueRow, selection: Selection) -> tuple[list[str], dict[str, Any]]:
+    """The conditions apart from status and ids."""
+    conditions = ["state + 0 <= {DEFERRED} AND deadline < :now"] if selection.overdue else []
+    parameters: dict[str, Any] = {"queue_id": queue.id, "now": session.now}
+    for name, condition in _CONDITIONS.items():
+        if (value := getattr(selection, name)) is not None:
+            conditions.append(condition)
+            parameters[name] = _parameter(name, value, session)
+    return conditions, parameters
+
+
 def _parameter(name: str, value: Any, session: Session) -> Any:
     if name in ("search", "error"):
-        text = value.casefold() if name == "error" else value
+        text = value.casefold() if name == "error" else value.encode().lower().decode()
         return "%" + re.sub(r"([\\%_])", r"\\\1", text) + "%"
     if name == "purged":
         return int(value)
@@ -132,9 +139,18 @@ def list_items(session: Session, operation: ListItems) -> Page:
 
 def count_items(session: Session, operation: CountItems) -> int:
     queue, selection = session.queue(operation.queue), operation.selection
-    if selection == Selection(status=selection.status):  # The indexes alone can answer this.
-        counts = (f"(SELECT count(*) FROM {{items}} WHERE {in_state(state)})" for state in _states(selection))
-        return int(session.value(f"SELECT {' + '.join(counts) or 0}", queue_id=queue.id))
+    if (
+        replace(selection, status=None, overdue=False, finished_after=None, finished_before=None)
+        == Selection()
+    ):
+        # The states' own indexes answer these, mostly without reading a row.
+        conditions, parameters = _filters(session, queue, selection)
+        states = [state for state in _states(selection) if state <= State.DEFERRED or not selection.overdue]
+        counts = (
+            f"(SELECT count(*) FROM {{items}} WHERE {' AND '.join([in_state(state), *conditions])})"
+            for state in states
+        )
+        return int(session.value(f"SELECT {' + '.join(counts) or 0}", **parameters))
     condition, parameters = where(session, queue, selection)
     return int(session.value(f"SELECT count(*) FROM {{items}} WHERE {condition}", **parameters))
 

@@ -161,11 +161,7 @@ class SqlBackend:
         known = self._known.get(operation.queue)
         if known and exchanging.is_plain(known, operation):
             reply = self.database.use(exchanging.exchange_plain, (known, operation, actor))
-            if reply is not None:
-                if len(reply.receipts) < len(operation.reports):  # Some were late, stale or repeated.
-                    reply.receipts = self._exchange_carefully(
-                        replace(operation, take=0), actor, token
-                    ).receipts
+            if reply is not None and len(reply.receipts) == len(operation.reports):
                 return reply
         return self._exchange_carefully(operation, actor, token)
 

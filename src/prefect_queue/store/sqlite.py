@@ -30,7 +30,7 @@ _PHRASES = {table: table for table in TABLES} | {
     "churn_options": "",
     "for_update": "",
     "skip_locked": "",
-    "ilike": "LIKE",
+    "ascii_lower": "",  # LIKE ignores case by itself.
     "json_array": "json_array",
     "as_text": "",
     "size": "length",
@@ -162,7 +162,11 @@ class SqliteConnection(Connection):
             for success in successes
             if execute(_SUCCEED, (*success, now)).rowcount
         ]
-        rows = execute(_NEXT_ITEMS, parameters).fetchall() if parameters["take"] else []
+        rows = (
+            execute(_NEXT_ITEMS, parameters).fetchall()
+            if parameters["take"] and len(done) == len(successes)
+            else []
+        )
         for parameters["ordinal"], row in enumerate(rows, 1):
             parameters["id"] = row[0]
             execute(_LOCK_ONE, parameters)
@@ -181,13 +185,20 @@ class SqliteConnection(Connection):
         return {name for (name,) in self._patiently("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
     def _take_turn(self) -> None:
-        """Threads of one process line up here, which is cheaper than polling the file."""
-        self._is_writing = self._writing.acquire(timeout=_BUSY_SECONDS)
+        """Threads of one process line up here, which is cheaper than polling the file.
+
+        Nothing depends on it for safety, so a turn that a Ctrl-C left unreturned is simply taken over.
+        """
+        self._writing.acquire(timeout=_BUSY_SECONDS)
+        self._is_writing = True
 
     def _end_turn(self) -> None:
         if self._is_writing:
             self._is_writing = False
-            self._writing.release()
+            try:  # noqa: SIM105
+                self._writing.release()
+            except RuntimeError:
+                pass
 
     def _patiently(self, sql: str, parameters: Mapping[str, Any] = {}) -> sqlite3.Cursor:
         """SQLite's own waiting backs off further and further, so the busiest process starves the rest.
