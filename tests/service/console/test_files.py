@@ -64,6 +64,13 @@ def test_the_next_upload_is_read_the_same_way_and_its_differences_are_listed(sto
     assert [item.specific_content["amount"] for item in store.list_items("invoices")] == [10, 25]
 
 
+def test_another_reference_than_last_time_is_warned_of(ana):
+    preview(ana, GOOD).press("Add 2 rows", file=GOOD)
+
+    assert "performed again" not in preview(ana, GOOD, {}).text
+    assert "performed again" in preview(ana, GOOD, {"reference": "amount"}).text
+
+
 def test_the_preview_shows_priorities_and_deadlines_and_warns_of_a_missing_reference(ana):
     file = ("a.csv", b"amount,urgency,due\n10,high,2099-05-04T10:00:00Z\n20,low,\n")
 

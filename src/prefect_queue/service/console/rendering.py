@@ -67,6 +67,7 @@ def when(context: Context, moment: datetime | str, *, exact: bool = False) -> Ma
 
 def without_flags(message: str) -> str:
     """Messages about spreadsheets name the command line's options. Here those are fields of a form."""
+    message = re.sub(r"(--[a-z-]+) \S+ or \1 \S+$", r"\1.", message)  # The field lists its choices itself.
     return re.sub(r"(?<![\w-])--([a-z-]+)", lambda flag: _FLAGS.get(flag[1], flag[0]), message)
 
 

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import mimetypes
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -74,6 +75,9 @@ _MOST_FIELDS = 5000
 
 def mount_console(app: Starlette, backend: SqlBackend) -> None:
     """Serves the console under /console, and sends visitors of / there."""
+    # Windows' registry can give these wrong types, which a browser refuses under "nosniff".
+    for suffix, media_type in ((".js", "text/javascript"), (".css", "text/css"), (".svg", "image/svg+xml")):
+        mimetypes.add_type(media_type, suffix)
     console = Starlette(
         routes=[
             *(_route(*page) for page in _PAGES),

@@ -20,6 +20,7 @@ from prefect_queue.service.console.visits import Visit
 
 _PREVIEW_ROWS = 15
 _PREVIEW_COLUMNS = 30
+_RECENT_BATCHES = 20
 # Where the table is and how its numbers are written belong to one file; these belong to the queue.
 _REMEMBERED = ("reference", "fields", "priority", "deadline", "defer_until")
 
@@ -54,16 +55,17 @@ def upload(visit: Visit) -> Response:
 
 
 def _remembered(visit: Visit) -> dict[str, str]:
-    """The latest batch's columns. Read another way, the same rows would be queued a second time."""
-    latest = visit.store.list_batches(visit.queue_name, limit=1)
-    options = {
-        name: value for batch in latest for name, value in batch.options.items() if name in _REMEMBERED
-    }
+    """The latest file's columns. Read another way, the same rows would be queued a second time."""
+    batches = visit.store.list_batches(visit.queue_name, limit=_RECENT_BATCHES)
+    latest = next((batch.options for batch in batches if batch.file), None)
+    if latest is None:
+        return {}
+    options = {name: latest.get(name) for name in _REMEMBERED}
     if isinstance(fields := options.get("fields"), dict):
         fields = [f"{name}={column}" for name, column in fields.items()]
     if isinstance(fields, list):
         options["fields"] = "\n".join(map(str, fields))
-    return {name: str(value) for name, value in options.items() if value}
+    return {name: str(value or "") for name, value in options.items()}
 
 
 def _options(typed: dict[str, str]) -> dict[str, Any]:
@@ -106,4 +108,5 @@ def _read(visit: Visit, queue: Queue, path: Path, options: dict[str, Any]) -> di
         "timing": [name for name in ("priority", "deadline", "defer_until") if name in options],
         "digest": digest.hexdigest(),
         "caution": caution,
+        "usual_reference": _remembered(visit).get("reference"),
     }
