@@ -46,7 +46,7 @@ class Script:
 
 def play(role, script, url, token, *arguments):
     """A process's whole life."""
-    logging.disable(logging.WARNING)  # Outages are expected here.
+    logging.lastResort.addFilter(lambda record: record.exc_info)  # Outages are expected; tracebacks are not.
     if script.break_token_check:
         lifecycle.may_report = lambda item, token: True
     pen = Pen(script.ledger)

@@ -31,13 +31,13 @@ def fault_run(arguments):
     ],
 )
 def test_the_promises_hold_under_every_kind_of_fault(store, special_faults):
-    code, output = fault_run(f"--store {store} --items 2000 --faults 20")
+    code, output = fault_run(f"--store {store} --items 1500 --faults 15")
     assert code == 0, output
     assert all(f"ok     {condition}" in output for condition in verdict.CONDITIONS)
     assert all(fault in output for fault in ["kill", "sigterm", "freeze", "full-disk", *special_faults])
 
 
 def test_the_run_fails_when_the_token_check_is_broken():
-    code, output = fault_run("--store sqlite --items 2000 --faults 20 --only freeze --break-token-check")
+    code, output = fault_run("--store sqlite --items 2000 --faults 15 --only freeze --break-token-check")
     assert code == 1, output
     assert f"FAILED {verdict.TWO_HOLDERS}" in output

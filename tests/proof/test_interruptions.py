@@ -1,0 +1,46 @@
+"""Ctrl-C, SIGTERM or a time-out can arrive at any call or return. This tries them one after another."""
+
+import itertools
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from prefect_queue import connect
+
+
+@contextmanager
+def interrupted_at(point):
+    """Python delivers signals on entering a function and after a built-in one. Yields whether it got there."""
+    passed, reached = itertools.count(1), []
+
+    def watch(frame, event, argument):
+        if event in ("call", "c_return") and frame.f_code.co_filename != __file__ and next(passed) == point:
+            reached.append(True)
+            raise KeyboardInterrupt
+
+    sys.setprofile(watch)
+    try:
+        yield reached
+    except KeyboardInterrupt:
+        if not reached:
+            raise
+    finally:
+        sys.setprofile(None)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(("kind", "stride"), [("sqlite", 1), ("postgres", 61)])
+def test_process_queue_leaves_every_item_in_a_true_state(kind, stride, request):
+    with connect(request.getfixturevalue(f"{kind}_url")) as store:
+        for point in itertools.count(1, stride):
+            queue, handled = store.create_queue(f"queue-{point}").name, []
+            store.add_queue_items(queue, [{"specific_content": {}}] * 3)
+            with interrupted_at(point) as reached:
+                store.process_queue(queue, lambda item, ids=handled: ids.append(item.id), max_items=3)
+            assert len(handled) == len(set(handled)), point
+            for item in store.list_items(queue):
+                assert item.status in ("abandoned", "successful" if item.id in handled else "new"), point
+            if not reached:
+                break
+    assert point > 100 and len(handled) == 3
