@@ -83,6 +83,7 @@ def pages(store: Store) -> dict[str, tuple[str, dict[str, object]]]:
         "Items of one cause": ("/queue/items", cause),
         "Items of one batch": ("/queue/items", {"batch": BATCHES // 2}),
         "Search, one old reference": ("/queue/items", {"search": failed.label}),
+        "Search, part of every reference": ("/queue/items", {"search": "f-"}),
         "Search, part of a reference, no match": ("/queue/items", {"search": "nowhere"}),
         "Search, error text": ("/queue/items", {"error": "did not answer"}),
         "Search, error text, no match": ("/queue/items", {"error": "nowhere"}),

@@ -31,6 +31,8 @@ _CONDITIONS = {
 }
 # Below this many, items in a state are quicker found by their index than by walking the queue.
 _FEW = 50_000
+_FEW_MATCHES = 10_000
+_LONG = 200_000
 
 
 def in_state(state: int) -> str:
@@ -80,6 +82,8 @@ def where(
         keys = [key for (key,) in session.rows(statement, reference=selection.reference, queue_id=queue.id)]
     elif selection.status is not None:
         keys = _few_keys(session, queue, _states(selection))
+    if keys is None and selection.search is not None and after is None:
+        keys = _few_matches(session, parameters)
     if keys is None:
         conditions.append("id BETWEEN :low AND :high")
     else:
@@ -118,6 +122,23 @@ def _few_keys(session: Session, queue: QueueRow, states: list[int]) -> list[int]
     return keys
 
 
+def _few_matches(session: Session, parameters: dict[str, Any]) -> list[int] | None:
+    """The index of references is far smaller than a long queue's rows, but it spans every queue."""
+    past_short = (
+        f"SELECT id FROM {{items}} WHERE id BETWEEN :low AND :high ORDER BY id LIMIT 1 OFFSET {_LONG}"
+    )
+    if not session.rows(past_short, low=parameters["low"], high=parameters["high"]):
+        return None
+    rows = session.rows(
+        f"""SELECT id FROM {{items}} WHERE queue_id + 0 = :queue_id AND reference IN (
+            SELECT reference FROM {{items}} WHERE reference IS NOT NULL AND queue_id + 0 = :queue_id
+            AND {_CONDITIONS["search"]} ORDER BY reference LIMIT {_FEW_MATCHES})""",
+        queue_id=parameters["queue_id"],
+        search=parameters["search"],
+    )
+    return [key for (key,) in rows] if len(rows) < _FEW_MATCHES else None
+
+
 def list_items(session: Session, operation: ListItems) -> Page:
     queue, backwards = session.queue(operation.queue), operation.newest_first
     condition, parameters = where(session, queue, operation.selection, operation.after, backwards=backwards)
@@ -140,7 +161,7 @@ def list_items(session: Session, operation: ListItems) -> Page:
 def count_items(session: Session, operation: CountItems) -> int:
     queue, selection = session.queue(operation.queue), operation.selection
     if (
-        replace(selection, status=None, overdue=False, finished_after=None, finished_before=None)
+        replace(selection, status=None, overdue=False, purged=None, finished_after=None, finished_before=None)
         == Selection()
     ):
         # The states' own indexes answer these, mostly without reading a row.
