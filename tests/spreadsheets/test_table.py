@@ -42,6 +42,27 @@ AROUND = {
     "note right below": [*TABLE, ["* Importes sin IVA"]],
     "count below": [*TABLE, ["Registros:", 3]],
     "signature below a total": [*TABLE, ["Total", None, 350.75], [], ["Generado el", DAY]],
+    "titles on each page": [
+        ["Listado", None, "Página 1"],
+        HEADER,
+        *INVOICES[:2],
+        [],
+        ["Listado", None, "Página 2"],
+        HEADER,
+        INVOICES[2],
+    ],
+    "header again in capitals": [HEADER, *INVOICES[:2], [name.upper() for name in HEADER], INVOICES[2]],
+    "captioned sections": [HEADER, ["Cuenta:", 400001], *INVOICES[:2], ["Cuenta:", 400002], INVOICES[2]],
+    "balances": [HEADER, ["Saldo anterior", None, 1000], *INVOICES, ["Saldo final", None, 1350.75]],
+    "totals marked by stars": [
+        HEADER,
+        *INVOICES[:2],
+        ["*", "EUR", 300.5],
+        INVOICES[2],
+        ["**", "EUR", 350.75],
+    ],
+    "total with a bare count": [*TABLE, [3, None, 350.75]],
+    "total in one cell": [*TABLE, ["Total: 350,75"]],
 }
 
 
@@ -92,9 +113,48 @@ def test_a_last_invoice_without_a_reference_is_a_bad_row_and_no_note(csv_file, g
     ]
 
 
+@pytest.mark.parametrize(
+    "below",
+    [
+        [["FRA 2026 77", None, None]],
+        [["A 77", None, 350.75]],
+        [[], [4471, None, 5]],
+        [[], ["S/N", None, 5]],
+        [["Total", None, 350.75], [None, "Delta", 12]],
+    ],
+)
+def test_a_row_with_a_reference_or_an_amount_is_never_dropped_as_a_remark(sheet, below):
+    reading = read(sheet([*TABLE, *below]), reference="numero")
+    assert [fault.row for fault in reading.faults] == [len(TABLE) + len(below)]
+
+
+@pytest.mark.parametrize("last", [["2-B", None, 200], [13, "Total", 200]])
+def test_an_invoice_that_equals_the_sum_is_not_dropped_as_a_total(sheet, last):
+    path = sheet([[*HEADER, "fecha"], [11, "ACME", 100, DAY], [12, "Sol", 100, DAY], last])
+    assert "could be data" in faults(path)[0]
+    assert len(values(path, range="A1:D4")) == 3
+
+
+def test_a_row_with_a_remark_beside_it_does_not_pass_for_the_header(xlsx):
+    rows = [["F-1", "ok"], ["F-2", "ok", "llamar"], ["F-3", "ko"]]
+    assert [row[0] for row in values(xlsx([["numero", "estado"], *rows]))] == ["F-1", "F-2", "F-3"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["F-1", "ok"], ["F-2", "ko"]],
+        [["nombre", "estado"], ["Ana", "ok"], ["Luis", "ok", "llamar"], ["Eva", "ko", "hoy"]],
+    ],
+)
+def test_a_header_in_doubt_among_words_is_asked_for(xlsx, rows):
+    with pytest.raises(SpreadsheetError, match="--no-header, or say where the header is"):
+        read(xlsx(rows))
+
+
 def test_a_total_that_could_be_a_supplier_is_asked_about(csv_file):
     path = csv_file([["proveedor", "monto"], ["ACME", 10], ["Shell", 20], ["Total España", 99]])
-    assert "looks like a totals row" in faults(path, reference="proveedor")[0]
+    assert "could be data, a total" in faults(path, reference="proveedor")[0]
     assert len(values(path, reference="proveedor", range="A1:B4")) == 3
 
 

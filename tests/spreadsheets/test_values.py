@@ -11,7 +11,7 @@ from prefect_queue.spreadsheets import SpreadsheetError
 from prefect_queue.spreadsheets.values.dates import ORDERS, read_date
 from prefect_queue.spreadsheets.values.numbers import MARKS, read_number
 from prefect_queue.spreadsheets.values.spellings import Ambiguous, settle
-from tests.support.sheets import faults, read, references, values
+from tests.support.sheets import contents, faults, read, references, values
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 amounts = st.decimals(-(10**11), 10**11, places=3)
@@ -222,3 +222,13 @@ def test_a_column_of_dates_is_read_rightly_or_not_at_all(dates, pattern):
         assert all(day.day <= 12 for day in dates)
     else:
         assert [found[text] for text in texts] == dates
+
+
+def test_text_that_an_export_wrapped_to_keep_its_zeros_is_unwrapped(saved):
+    path = saved('numero;nota\n="00123";="a"&"b"\n')
+    assert contents(path, reference="numero") == [{"numero": "00123", "nota": '="a"&"b"'}]
+
+
+def test_the_accounting_dash_is_zero(saved):
+    path = saved("numero;monto\nF-1; 1.234,56 € \nF-2; -   € \n")
+    assert contents(path, fields=["monto=monto:number"]) == [{"monto": 1234.56}, {"monto": 0}]

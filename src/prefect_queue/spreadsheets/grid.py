@@ -26,6 +26,7 @@ _ERROR_TEXT = re.compile(
     r"#(N/[ADBV]|NV|#{2,}|[¡¿]?(DIV/0|REF|VALUE|VALOR|VALEUR|WERT|BEZUG|NAME|NOMBRE|NOME?|N[UÚ]M|NULL|NULO"
     r"|SPILL|DESBORDAMIENTO|CALC|ERROR)[!?])|Err:5\d\d"
 )
+_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # How exports stop Excel from dropping leading zeros.
 _PADDING = " \t\r\n\x00\u200b\u2060\ufeff"
 
 
@@ -151,8 +152,11 @@ def _clean_text(text: str) -> Cell:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ").strip()
     text = text.strip(_PADDING)
-    if text and text[0] in "#E" and _ERROR_TEXT.fullmatch(text):
-        return Broken("is an error cell", text)
+    if text and text[0] in "#E=":
+        if _ERROR_TEXT.fullmatch(text):
+            return Broken("is an error cell", text)
+        if quoted := _KEPT_AS_TEXT.fullmatch(text):
+            text = quoted[1].strip()
     return text or None
 
 

@@ -143,9 +143,7 @@ def _table_in(grid: Grid, options: ReadOptions, *, header_first: bool = False) -
         cells.clear()
     if not table.columns:
         raise _NotHere(f"{grid.name} has no table.")
-    doubt = (
-        "looks like a totals row but does not add up; if it is data, say where the table ends with --range"
-    )
+    doubt = "could be data, a total or a remark; if it is data, give the table's last row with --range"
     table.doubts = {grid.rows[index]: doubt for index, kind in aside.items() if kind == DOUBTFUL}
     if grid.field_counts and area is None:
         table.doubts.update(_ragged(grid, table))

@@ -1,13 +1,23 @@
 """Tells the rows of data below a header from the totals, notes and headings among them."""
 
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.grid import Cell, Grid
-from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, is_caption
-from prefect_queue.spreadsheets.table.profile import Profile
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, is_caption, pattern
+from prefect_queue.spreadsheets.table.profile import Entry, Profile
 from prefect_queue.spreadsheets.table.totals import Totals
 
 TOTALS, NOTES, HEADINGS, DOUBTFUL = "totals", "notes", "headings or units", "doubtful"
 _RULES = ("--", "==", "__")
+_SUMMARY = re.compile(
+    r"\b(base|iva|igic|igv|vat|tax|impuestos?|irpf|retencion|descuento|discount|net[oa]?|brut[oa]|gross|saldo"
+    r"|balance|a pagar|pendiente|pagado|due|paid|diferencia|promedio|media|average|max(imo)?|min(imo)?"
+    r"|registros|filas|facturas|recuento|rows|records|count|pagina|page)\b"
+)
 
 
 def set_aside(
@@ -19,13 +29,7 @@ def set_aside(
     """
     if start == len(grid.rows):
         return {}
-    title = header[0] if header else None
-    found = {
-        index: HEADINGS
-        for index, cell in enumerate(next(iter(grid.columns.values()))[start:], start)
-        if (cell == title and grid.row(index) == header)
-        or (type(cell) is str and cell.startswith(_RULES) and _is_rule(grid.row(index)))
-    }
+    found = dict.fromkeys(_page_furniture(grid, start, header), HEADINGS)
     profile = Profile(grid, start, keys, ignored=found)
     for index, sure in Totals(profile).find().items():
         if sure or not bounded:
@@ -36,17 +40,46 @@ def set_aside(
         if index not in found:
             if not _is_note(profile, index, found):
                 break
-            found[index] = NOTES
+            found[index] = DOUBTFUL if _could_be_data(profile, index) else NOTES
     left, right = profile.columns[0], profile.columns[min(1, len(profile.columns) - 1)]
     for index in profile.indexes:
         lone = profile.sizes[index] == 1 or (left is not right and left[index] is right[index])
+        lone = lone or (profile.sizes[index] == 2 and is_caption(left[index]))
         if (
             (lone or index == start or profile.follows_gap(index))
             and index not in found
             and _is_heading(profile, index)
         ):
-            found[index] = HEADINGS
+            found[index] = DOUBTFUL if _could_be_data(profile, index) else HEADINGS
     return found
+
+
+def _page_furniture(grid: Grid, start: int, header: list[Cell] | None) -> Iterator[int]:
+    """Ruled lines, and the header again with the titles that a printed report puts above it."""
+    names = [str(cell).lower() for cell in header or [""]]
+    titles = [list(map(pattern, grid.row(index))) for index in range(start - 1)]
+    for index, cell in enumerate(next(iter(grid.columns.values()))[start:], start):
+        if type(cell) is str and cell.startswith(_RULES) and _is_rule(grid.row(index)):
+            yield index
+        elif str(cell).lower() == names[0] and [str(cell).lower() for cell in grid.row(index)] == names:
+            yield index
+            above = range(index - 1, max(start, index - start), -1)
+            yield from takewhile(lambda other: list(map(pattern, grid.row(other))) in titles, above)
+
+
+def _could_be_data(profile: Profile, index: int) -> bool:
+    """Whether a row that looks like a remark has a reference, or an amount that its words do not explain."""
+    entries = profile.entries(index)
+    if is_caption(entries[0].cell) or all(map(_is_zero, entries)):
+        return False
+    if profile.reference(index) or any(entry.identifies and not entry.is_date for entry in entries):
+        return True
+    amounts = any(entry.fits and entry.kind == VALUE and not entry.is_date for entry in entries)
+    return amounts and not any(_SUMMARY.search(fold(str(entry.cell))) for entry in entries)
+
+
+def _is_zero(entry: Entry) -> bool:
+    return entry.kind == VALUE and not str(entry.cell).strip("0.,-€$ ")
 
 
 def _is_rule(row: list[Cell]) -> bool:
@@ -64,7 +97,7 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
         return True
     if not profile.is_thin(entries) or len(entries) > max(2, profile.usual_size / 2):
         return False
-    if all(entry.cell == 0 for entry in entries):  # Formulas filled down past the data.
+    if all(map(_is_zero, entries)):  # Formulas filled down past the data.
         return True
     in_key = first.place in (profile.keys or [0])
     if in_key and (
@@ -93,9 +126,9 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
 
 def _is_heading(profile: Profile, index: int) -> bool:
     """Whether a row is only words where its columns hold something else: units, or a section's name."""
-    if any(cell is not None and type(cell) is not str for cell in profile.grid.row(index)):
-        return False
     entries = profile.entries(index)
+    if is_caption(entries[0].cell) and not entries[0].fits and len(entries) <= 2:
+        return True
     if any(entry.kind in (VALUE, CODE) for entry in entries):
         return False
     over_values = any(profile.usual_kinds[entry.place] == {VALUE} for entry in entries)

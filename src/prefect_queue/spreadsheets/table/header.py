@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from prefect_queue.spreadsheets.grid import Broken, Cell, Grid
 from prefect_queue.spreadsheets.names import column_letters, fold
-from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, filled, is_caption, kind_of
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, filled, is_caption, kind_of, pattern
 from prefect_queue.spreadsheets.table.profile import usual_size
 from prefect_queue.spreadsheets.values.cells import as_text
 
@@ -29,7 +29,7 @@ def find_header(grid: Grid, named: list[str]) -> int | None:
     depth = min(len(grid.rows), _ROWS_SEARCHED, max(10, _CELLS_SEARCHED // len(grid.columns)))
     rows = [grid.row(index) for index in range(depth)]
     shapes = [_shape(row) for row in rows]
-    likeliest = _by_shape(grid.rows, rows, shapes)
+    likeliest = _above_its_series(_by_shape(grid.rows, rows, shapes), rows, shapes)
     wanted = set(map(fold, named))
     hits = [
         len(wanted.intersection(map(fold, name_columns(grid, row).values()))) if wanted else 0 for row in rows
@@ -98,14 +98,30 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
     if 2 * sum(shape.values > 0 for shape in below) < len(below):
         # Among rows of words alone, a header with a blank in it is not the fullest row but the first.
         least = min(width // 2 + 1, shapes[header].size)
-        joined = [
-            i for i in wordy if i < header and numbers[i + 1] == numbers[i] + 1 and shapes[i + 1].size > 2
-        ]
-        return next((i for i in joined if shapes[i].size >= least and not shapes[i].has_caption), header)
+        rivals = [i for i in wordy if i < header and shapes[i].size >= least and not shapes[i].has_caption]
+        joined = [i for i in rivals if numbers[i + 1] == numbers[i] + 1 and shapes[i + 1].size > 2]
+        first = joined[0] if joined else header
+        # Pairs of words right above it could as well be the table's first rows as export details.
+        unsure = any(i < first and numbers[first] - numbers[i] == first - i for i in rivals)
+        return None if unsure and worded < header else first
     if header and below:
         before, after = (list(map(kind_of, rows[index])) for index in (header - 1, header + 1))
         if before == after and (CODE in after or header > _MOST_DETAILS):
             return _with_values(rows, shapes, width)  # It is a row of data with a word for a value.
+    return header
+
+
+def _above_its_series(header: int | None, rows: list[list[Cell]], shapes: list[_Shape]) -> int | None:
+    """A row with F-2 between F-1 and F-3 is data, however full it is, and the header is above them all."""
+    if header is None:
+        return None
+    for place, cell in enumerate(rows[header]):
+        if kind_of(cell) == CODE:
+            alike = [pattern(row[place]) == pattern(cell) for row in rows[: header + 2]]
+            top = next((index for index in range(header, 0, -1) if not alike[index - 1]), 0)
+            if any(alike[index] and rows[index][place] != cell for index in range(top, len(alike))):
+                fits = top and not shapes[top - 1].values and 2 * shapes[top - 1].size >= shapes[header].size
+                return top - 1 if fits else None
     return header
 
 

@@ -22,7 +22,12 @@ def kind_of(cell: Cell) -> str | None:
         return VALUE if cell.lower() in TRUTH else WORDS
     if is_number(cell) or is_date(cell) or _TIME.fullmatch(cell):
         return VALUE
-    return _DIGITS.sub("9", cell) if " " in cell else CODE
+    return pattern(cell) if " " in cell else CODE
+
+
+def pattern(cell: Cell) -> str:
+    """What F-9 and F-10 have in common, or "Page 1" and "Page 2"."""
+    return _DIGITS.sub("9", str(cell))
 
 
 def filled(row: list[Cell]) -> list[tuple[int, Cell]]:

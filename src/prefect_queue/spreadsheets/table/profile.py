@@ -1,5 +1,6 @@
 """What a table's rows of data look like, and how one row compares with them."""
 
+import re
 from collections import Counter
 from collections.abc import Container
 from datetime import date
@@ -11,6 +12,7 @@ from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, k
 from prefect_queue.spreadsheets.values.dates import is_date
 
 _CELLS_SAMPLED = 5000
+_SPACED_CODE = re.compile(r"[A-Z]{1,3} [0-9][0-9 ./-]*")
 
 
 class Entry(NamedTuple):
@@ -23,10 +25,13 @@ class Entry(NamedTuple):
     """Its column usually holds this kind of cell."""
 
     @property
+    def is_date(self) -> bool:
+        return isinstance(self.cell, date) or (type(self.cell) is str and is_date(self.cell))
+
+    @property
     def identifies(self) -> bool:
         """A code or a date in its proper place, which totals and remarks do not have."""
-        dated = isinstance(self.cell, date) or (type(self.cell) is str and is_date(self.cell))
-        return self.fits and (self.kind == CODE or (self.kind == VALUE and dated))
+        return self.fits and (self.kind == CODE or self.is_date)
 
 
 class Profile:
@@ -54,6 +59,18 @@ class Profile:
             fits = kind in usual or (WORDS in usual and kind not in (VALUE, CODE))
             found.append(Entry(place, cell, kind, fits))
         return found
+
+    def reference(self, index: int) -> Entry | None:
+        """What could be the row's own reference: not a count of rows, nor the name of the group above."""
+        place = (self.keys or [0])[0]
+        cells = self.columns[place]
+        entry = next((entry for entry in self.entries(index) if entry.place == place), None)
+        if entry is None or entry.is_date or entry.cell == cells[index - 1]:
+            return None
+        text = str(entry.cell)
+        number = int(text[:20]) if text.isdecimal() else None
+        counts = number and number <= len(self.indexes) and str(number - 1) != str(cells[index - 1])
+        return entry if not counts and (entry.kind in (VALUE, CODE) or _SPACED_CODE.fullmatch(text)) else None
 
     def is_thin(self, entries: list[Entry]) -> bool:
         return len(entries) < self.usual_size

@@ -9,12 +9,22 @@ from prefect_queue.spreadsheets.table.profile import Entry, Profile
 from prefect_queue.spreadsheets.values.numbers import MARKS, is_number, read_number
 
 _LAST_ROWS = 5
-_STEMS = ("tota", "sum", "soma", "gesamt")  # Looking for these first spares most columns the patterns.
-_WORD = r"(?:sub-? ?)?tota(?:l|les|ls|is|le|ux)|sum|sumas?|sumatori[ao]|soma|summe|gesamt(?:summe)?"
+_STEMS = (
+    "tota",
+    "sum",
+    "soma",
+    "gesamt",
+    "saldo",
+    "balance",
+)  # Looking for these first spares most columns the patterns.
+_WORD = (
+    r"(?:sub-? ?)?tota(?:l|les|ls|is|le|ux)|sum|sumas?|sumatori[ao]|soma|summe|gesamt(?:summe)?"
+    r"|saldo (?:anterior|inicial|final)|(?:opening|closing) balance"
+)
 _LABEL = re.compile(rf"(?:^|[\s*])(?:{_WORD})(?:[\s:*(=]|\.?$)", re.IGNORECASE)
 _PLAIN_LABEL = re.compile(
     rf"\W*(?:(?:grand?|importe|monto|suma|net) )?(?:{_WORD})"
-    r"(?: (?:general(?:es)?|geral|final|global|a pagar|y sigue|amount|due))?\W*",
+    r"(?: (?:general(?:es)?|geral|final|global|a pagar|y sigue|amount|due))?(?::[\d\W]*|\W*)",
     re.IGNORECASE,
 )
 
@@ -30,10 +40,11 @@ class Totals:
     def find(self) -> dict[int, bool]:
         """The index of each row that looks like a total, and whether it surely is one."""
         lead = self._profile.columns[(self._profile.keys or [0])[0]]
-        nameless = [index for index in self._thin if lead[index] is None]
+        nameless = [index for index in self._thin if lead[index] is None or _is_stars(lead[index])]
         for index in sorted({*self._labelled(), *nameless, *self._last_rows}):
             if (sure := self._judge(index)) is not None:
-                self._found[index] = sure
+                own = self._profile.reference(index)
+                self._found[index] = sure and (own is None or self._adds_up(index, [own], least=1))
         return self._found
 
     def _labelled(self) -> set[int]:
@@ -60,6 +71,8 @@ class Totals:
         ]
         if labels:
             return self._judge_labelled(index, entries, labels)
+        starred = _is_stars(entries[0].cell)
+        entries = [entry for entry in entries[starred:] if not _is_currency(entry.cell)]
         amounts = [entry for entry in entries if _is_amount(entry.cell)]
         if len(entries) - len(amounts) > 1 or any(entry.identifies for entry in entries):
             return None
@@ -67,7 +80,9 @@ class Totals:
         if named and not self._profile.is_thin(entries):
             return None
         least = 1 if amounts == entries and not named and self._profile.usual_size > 2 else 2
-        return not named if self._adds_up(index, _largest(amounts), least=least) else None
+        if self._adds_up(index, _largest(amounts), least=least):
+            return not named
+        return False if starred and amounts and not named else None
 
     def _judge_labelled(self, index: int, entries: list[Entry], labels: list[Entry]) -> bool | None:
         profile, label = self._profile, labels[0]
@@ -83,7 +98,8 @@ class Totals:
         if leading and not (label.fits or keyed or coded):  # Words where codes or numbers belong.
             return plain or thin or self._adds_up(index, amounts, least=1)
         if any(entry.identifies for entry in others):
-            return None
+            dated_total = plain and not (coded or keyed) and self._adds_up(index, _largest(amounts), least=2)
+            return not label.fits if dated_total and (thin or not label.fits) else None
         # Besides its amounts, a total names at most a currency.
         bare = all(entry in amounts or (entry.kind == WORDS and len(entry.cell) <= 3) for entry in others)
         if keyed:  # Unless that reference is really a count of rows.
@@ -119,6 +135,15 @@ class Totals:
 
 def _is_amount(cell: Cell) -> bool:
     return type(cell) in (int, float, Broken) or (type(cell) is str and is_number(cell))
+
+
+def _is_stars(cell: Cell) -> bool:
+    """SAP marks its totals with stars alone."""
+    return type(cell) is str and not cell.strip("* ")
+
+
+def _is_currency(cell: Cell) -> bool:
+    return type(cell) is str and not is_number(cell) and len(cell) <= 3 and is_number(f"1 {cell}")
 
 
 def _largest(amounts: list[Entry]) -> list[Entry]:

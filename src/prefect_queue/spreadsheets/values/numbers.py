@@ -17,6 +17,7 @@ _SHAPE = re.compile(
 _SIGNS = {("", ""): "", ("+", ""): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
 _IDENTIFIER = re.compile(rf"-?0\d|\+[\d ]+$|\d+[eE]\d+$|-?\d{{{EXACT_DIGITS + 1},}}$|\(\d{{2,3}}\)\s*\d")
+_ACCOUNTING_ZERO = re.compile(r"[$€£] *-|- *[$€£]")
 _ROUNDED = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d)")
 
 
@@ -73,7 +74,7 @@ def _shape(text: str) -> re.Match[str] | None:
             c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text
         )
         text = text.translate(_TYPOGRAPHY)
-    return _SHAPE.fullmatch(text)
+    return _SHAPE.fullmatch(text.replace("-", "0") if _ACCOUNTING_ZERO.fullmatch(text) else text)
 
 
 def _affixes(before: str, after: str) -> tuple[str, str] | None:
