@@ -259,7 +259,10 @@ class Postgres(Database):
         # Only the first line: the details that follow can quote an item's content.
         reason = (error.diag.message_primary or str(error)).strip().partition("\n")[0].rstrip(".")
         lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError) and not state
-        crashed = error.diag.severity_nonlocalized == "PANIC"
+        # A server that cannot write may call it an internal error.
+        crashed = error.diag.severity_nonlocalized == "PANIC" or (
+            state == "XX000" and reason.startswith("could not")
+        )
         if (
             crashed
             or (lost and not _HOPELESS.search(reason))
