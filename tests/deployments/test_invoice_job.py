@@ -9,6 +9,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -75,6 +76,7 @@ class Job:
     def wait(self, condition):
         def check():
             assert self.up.poll() is None, self.printed()
+            time.sleep(0.3)  # The runs need the processor more than the polling does.
             self.seen.update(self.up.children(recursive=True))
             return condition()
 
@@ -87,7 +89,9 @@ class Job:
 
     def connect(self):
         self.wait(lambda: "Ready." in self.printed())
-        self.api = httpx.Client(base_url=f"{self.address('Prefect UI')}/api", trust_env=False, timeout=60)
+        # No connection is kept, since the server may close an idle one just as it is used again.
+        url, closing = f"{self.address('Prefect UI')}/api", {"Connection": "close"}
+        self.api = httpx.Client(base_url=url, headers=closing, trust_env=False, timeout=60)
         self.api.headers.update(csrf_headers(self.api))
         self.deployments = {each["name"]: each for each in self.call("POST", "/deployments/filter", {})}
 
@@ -211,7 +215,7 @@ def a_postponed_invoice_is_picked_up_by_the_schedule(job):
     assert job.store.find_item(QUEUE, "F-0024").status == "new"
     assert not (job.folder / "results").exists()
     (job.folder / "later").touch()
-    job.reschedule("fan-out", active=True, schedule={"interval": 10})
+    job.reschedule("fan-out", active=True, schedule={"interval": 12})
     job.wait(lambda: not job.count(["new", "in_progress"]))
     job.reschedule("fan-out", active=False)
     assert job.store.find_item(QUEUE, "F-0024").status == "successful"
