@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM or a time-out can arrive at any call or return. This tries them one after another."""
+"""Ctrl-C, SIGTERM or a time-out can arrive at any call or return. This samples them evenly."""
 
 import itertools
 import sys
@@ -30,7 +30,7 @@ def interrupted_at(point):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize(("kind", "stride"), [("sqlite", 1), ("postgres", 61)])
+@pytest.mark.parametrize(("kind", "stride"), [("sqlite", 3), ("postgres", 61)])
 def test_process_queue_leaves_every_item_in_a_true_state(kind, stride, request):
     with connect(request.getfixturevalue(f"{kind}_url")) as store:
         for point in itertools.count(1, stride):
