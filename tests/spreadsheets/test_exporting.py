@@ -257,3 +257,14 @@ def test_a_failed_export_leaves_the_earlier_one(store, export, tmp_path):
 def test_a_bad_target_gets_a_sentence(export, name, message):
     with pytest.raises(SpreadsheetError, match=message):
         export(name)
+
+
+def test_a_disk_that_fills_under_lxml_gets_a_sentence(export, monkeypatch):
+    etree = pytest.importorskip("lxml.etree")
+
+    def fail(*arguments):
+        raise etree.SerialisationError("IO_ENOSPC")
+
+    monkeypatch.setattr(report, "write_report", fail)
+    with pytest.raises(SpreadsheetError, match="cannot be written: IO_ENOSPC"):
+        export()

@@ -135,6 +135,27 @@ def test_an_invoice_that_equals_the_sum_is_not_dropped_as_a_total(sheet, last):
     assert len(values(path, range="A1:D4")) == 3
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[1, "ACME", 10], [2, "Sol", 20], [3, None, None], [4, "Luz", 5]],
+        [[1, "Suma Seguros", None], [2, "Sol", 20], [3, "Total Energies", None], [4, "Luz", 5]],
+        [[None, 1, 200], [None, 2, 200], [None, 3, 200], ["urgente", 4, 7], ["urgente", 5, 8]],
+        [[1, "A 1", 5], [2, "A 2", 5], [None, "A 3", 10], [None, "A 4", None]],
+    ],
+)
+def test_sparse_rows_of_small_numbers_are_no_totals(sheet, rows):
+    assert values(sheet([["x", "y", "z"], *rows])) == rows
+
+
+def test_details_as_wide_as_a_table_of_codes_are_not_queued(csv_file):
+    details = [["Empresa", "ACME"], ["Ejercicio", 2026], []]
+    path = csv_file([*details, ["numero", "estado"], ["F-1", "ok"], ["F-2", "ko"]])
+    with pytest.raises(SpreadsheetError, match="Another table seems to start at row 4"):
+        read(path)
+    assert references(read(path, reference="numero")) == ["F-1", "F-2"]
+
+
 def test_a_row_with_a_remark_beside_it_does_not_pass_for_the_header(xlsx):
     rows = [["F-1", "ok"], ["F-2", "ok", "llamar"], ["F-3", "ko"]]
     assert [row[0] for row in values(xlsx([["numero", "estado"], *rows]))] == ["F-1", "F-2", "F-3"]

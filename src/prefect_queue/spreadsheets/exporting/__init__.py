@@ -117,6 +117,10 @@ def _replacing(target: Path) -> Iterator[Path]:
     except OSError as error:
         hint = " If it is open in Excel, close it." if isinstance(error, PermissionError) else ""
         raise SpreadsheetError(f"{target} cannot be written: {error.strerror}.{hint}") from None
+    except Exception as error:
+        if type(error).__name__ != "SerialisationError":  # How openpyxl meets a full disk when it has lxml.
+            raise
+        raise SpreadsheetError(f"{target} cannot be written: {error}. The disk may be full.") from None
     finally:
         if draft.exists():
             draft.unlink()

@@ -100,6 +100,7 @@ def _write_summary(sheet: Any, queue_name: str, records: Records) -> None:
         sheet.column_dimensions[letter].width = width
     sheet.row_dimensions[1].height = 26
     sheet.sheet_view.showGridLines = False
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
     now, total = datetime.now(UTC), records.statuses.total()
     title = _cell(sheet, queue_name, dates=False)
     title.font = Font(name="Calibri", size=16, bold=True, color="1F3864")

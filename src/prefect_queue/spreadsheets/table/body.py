@@ -72,7 +72,7 @@ def _could_be_data(profile: Profile, index: int) -> bool:
     entries = profile.entries(index)
     if is_caption(entries[0].cell) or all(map(_is_zero, entries)):
         return False
-    if profile.reference(index) or any(entry.identifies and not entry.is_date for entry in entries):
+    if profile.reference(index):
         return True
     amounts = any(entry.fits and entry.kind == VALUE and not entry.is_date for entry in entries)
     return amounts and not any(_SUMMARY.search(fold(str(entry.cell))) for entry in entries)
@@ -93,7 +93,9 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
     first = entries[0]
     if is_caption(first.cell) and (len(entries) <= 2 or profile.is_thin(entries)):
         return True
-    if profile.follows_gap(index) and all(entry.kind == WORDS and not entry.fits for entry in entries):
+    if any(entry.fits and entry.is_code for entry in entries):
+        return False
+    if profile.follows_gap(index) and not any(entry.fits or entry.kind in (VALUE, CODE) for entry in entries):
         return True
     if not profile.is_thin(entries) or len(entries) > max(2, profile.usual_size / 2):
         return False
@@ -129,17 +131,19 @@ def _is_heading(profile: Profile, index: int) -> bool:
     entries = profile.entries(index)
     if is_caption(entries[0].cell) and not entries[0].fits and len(entries) <= 2:
         return True
-    if any(entry.kind in (VALUE, CODE) for entry in entries):
+    if any(entry.kind in (VALUE, CODE) or entry.identifies for entry in entries):
         return False
-    over_values = any(profile.usual_kinds[entry.place] == {VALUE} for entry in entries)
-    if profile.follows_gap(index) and len(entries) > 1 and over_values and index != profile.indexes[-1]:
+    misfits = sum(not entry.fits for entry in entries)
+    below = profile.entries(index + 1) if index != profile.indexes[-1] else []
+    places = {entry.place for entry in entries}
+    over_data = any(entry.place in places and (entry.kind == VALUE or entry.is_code) for entry in below)
+    if profile.follows_gap(index) and len(entries) > 1 and below and (misfits or over_data):
         raise SpreadsheetError(
             f"Another table seems to start at row {profile.grid.rows[index]} of {profile.grid.name}. "
             "Say where the one to read is with --range, such as --range A1:F20.",
             "range",
         )
-    misfits = sum(not entry.fits for entry in entries)
-    if index == profile.indexes.start and misfits > 1 and over_values:
+    if index == profile.indexes.start and misfits > 1:
         return True
     placed = index == profile.indexes.start or len(entries) == 1
     return placed and profile.usual_size > 1 and misfits == len(entries)

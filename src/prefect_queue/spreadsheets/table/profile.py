@@ -29,9 +29,13 @@ class Entry(NamedTuple):
         return isinstance(self.cell, date) or (type(self.cell) is str and is_date(self.cell))
 
     @property
+    def is_code(self) -> bool:
+        return self.kind == CODE or bool(_SPACED_CODE.fullmatch(str(self.cell)))
+
+    @property
     def identifies(self) -> bool:
         """A code or a date in its proper place, which totals and remarks do not have."""
-        return self.fits and (self.kind == CODE or self.is_date)
+        return self.fits and (self.is_code or self.is_date)
 
 
 class Profile:
@@ -67,10 +71,14 @@ class Profile:
         entry = next((entry for entry in self.entries(index) if entry.place == place), None)
         if entry is None or entry.is_date or entry.cell == cells[index - 1]:
             return None
-        text = str(entry.cell)
-        number = int(text[:20]) if text.isdecimal() else None
-        counts = number and number <= len(self.indexes) and str(number - 1) != str(cells[index - 1])
-        return entry if not counts and (entry.kind in (VALUE, CODE) or _SPACED_CODE.fullmatch(text)) else None
+        number = _whole(entry.cell)
+        counts = number and number <= index - self.indexes.start and number - 1 != _whole(cells[index - 1])
+        return entry if not counts and (entry.kind == VALUE or entry.is_code) else None
+
+    def is_serial(self, index: int, place: int) -> bool:
+        """Whether the cell is one of three that count up, such as 1, 2 and 3."""
+        near = list(map(_whole, self.columns[place][max(index - 2, 0) : index + 3]))
+        return any(n is not None and near[i : i + 3] == [n, n + 1, n + 2] for i, n in enumerate(near))
 
     def is_thin(self, entries: list[Entry]) -> bool:
         return len(entries) < self.usual_size
@@ -82,6 +90,10 @@ class Profile:
 def usual_size(sizes: list[int]) -> int:
     """How many cells a full row has: the upper quartile, since notes and blanks only lower the count."""
     return median_high(sorted(sizes)[len(sizes) // 2 :])
+
+
+def _whole(cell: Cell) -> int | None:
+    return int(text) if (text := str(cell)).isdecimal() and len(text) < 20 else None
 
 
 def _usual_kinds(cells: list[Cell]) -> set[str | None]:

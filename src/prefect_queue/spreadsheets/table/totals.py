@@ -4,7 +4,7 @@ import re
 from itertools import accumulate
 
 from prefect_queue.spreadsheets.grid import Broken, Cell
-from prefect_queue.spreadsheets.table.kinds import CODE, WORDS
+from prefect_queue.spreadsheets.table.kinds import WORDS
 from prefect_queue.spreadsheets.table.profile import Entry, Profile
 from prefect_queue.spreadsheets.values.numbers import MARKS, is_number, read_number
 
@@ -70,17 +70,26 @@ class Totals:
             and entry.kind not in usual[entry.place] - {WORDS}
         ]
         if labels:
-            return self._judge_labelled(index, entries, labels)
+            names = all(label.fits and not _PLAIN_LABEL.fullmatch(label.cell) for label in labels)
+            numbered = names and any(self._profile.is_serial(index, entry.place) for entry in entries)
+            return None if numbered else self._judge_labelled(index, entries, labels)
+        if any(entry.identifies for entry in entries):
+            return None
+        thin = self._profile.is_thin(entries)
         starred = _is_stars(entries[0].cell)
         entries = [entry for entry in entries[starred:] if not _is_currency(entry.cell)]
         amounts = [entry for entry in entries if _is_amount(entry.cell)]
-        if len(entries) - len(amounts) > 1 or any(entry.identifies for entry in entries):
+        if len(entries) - len(amounts) > 1:
             return None
+        serials = [entry.place for entry in amounts if self._profile.is_serial(index, entry.place)]
         named = any(entry.fits and entry.place in (self._profile.keys or [0]) for entry in entries)
-        if named and not self._profile.is_thin(entries):
+        if named and (not thin or (self._profile.keys or [0])[0] in serials):
             return None
-        least = 1 if amounts == entries and not named and self._profile.usual_size > 2 else 2
-        if self._adds_up(index, _largest(amounts), least=least):
+        # The subtotal of a single row repeats all its amounts.
+        alone = amounts == entries and not named and self._profile.usual_size > 2
+        least = 1 if alone and all(self._adds_up(index, [entry], least=1) for entry in amounts) else 2
+        sums = [entry for entry in amounts if entry.place not in serials]
+        if self._adds_up(index, _largest(sums), least=least):
             return not named
         return False if starred and amounts and not named else None
 
@@ -94,7 +103,7 @@ class Totals:
         )
         plain = bool(_PLAIN_LABEL.fullmatch(label.cell))
         leading = label is entries[0] or label.place in profile.keys
-        coded = any(entry.fits and entry.kind == CODE for entry in others)
+        coded = any(entry.fits and entry.is_code for entry in others)
         if leading and not (label.fits or keyed or coded):  # Words where codes or numbers belong.
             return plain or thin or self._adds_up(index, amounts, least=1)
         if any(entry.identifies for entry in others):
@@ -108,7 +117,8 @@ class Totals:
             return True
         if bare and thin:  # Where names go, "Total España" may be one.
             return plain or label.place not in (profile.keys or [0]) or self._adds_up(index, amounts, least=1)
-        if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=2):
+        least = 1 if plain and bare else 2
+        if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=least):
             return True
         last = index == profile.indexes[-1]
         return False if leading and ((plain and (bare or thin)) or (bare and last)) else None
