@@ -25,7 +25,7 @@ _PREFIX = re.compile(rb"(</?)[\w.-]+:")
 _ODD_CELL = re.compile(rb'<c(?! r=")[\s>]')
 _ROW_OR_CELL = re.compile(rb"<(row|c)(\s[^<>]*?|)(/?)>")
 _ATTRIBUTE = re.compile(rb"""\s(\w+)\s*=\s*["']([^"']*)["']""")
-_FILLED_COLUMN = re.compile(rb'<c r="([A-Z]+)[^/>]*>')
+_FILLED_BEYOND = rb'<c r="(?![A-%b]\d)([A-Z]+)[^/>]*>'
 _CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"([^>]*)>')
 _HIDDEN_ROW = re.compile(rb"""<row(\s[^<>]*?hidden=["'](?:1|true)[^<>]*)(?<!/)>""")
 _COLUMN = re.compile(rb"<col(\s[^<>]*)>")
@@ -68,16 +68,16 @@ class XlsxPackage:
 
     def scan(self, name: str) -> Layout:
         layout = Layout()
-        letters: set[bytes] = set()
-        last_row = 0
+        last_row, width = 0, 1
         # Libraries that cannot calculate store 0 for every formula, and ask Excel to do it on opening.
         calculated = not self._to_recalculate
         zeros: dict[tuple[int, int], Broken] = {}
         for chunk in _addressed(self._chunks(name)):
-            if filled := _FILLED_COLUMN.findall(chunk):
-                layout.cells += len(filled)
-                letters.update(filled)
-                last_row = max(last_row, _last_filled_row(chunk))
+            layout.cells += chunk.count(b"</c>")
+            # Passing over the columns already seen is four times as quick as listing every cell.
+            wider = set(re.findall(_FILLED_BEYOND % column_letters(min(width, 26)).encode(), chunk))
+            width = max([width, *(column_number(letters[:7].decode()) for letters in wider)])
+            last_row = max(last_row, _last_filled_row(chunk))
             layout.broken.update(_formulas(chunk, _NO_RESULT))
             calculated = calculated or bool(_OTHER_RESULT.search(chunk))
             if not calculated:
@@ -87,8 +87,7 @@ class XlsxPackage:
             layout.check(name, pending=len(zeros))
         if not calculated:
             layout.broken.update(zeros)
-        rectangle = last_row * max((column_number(column[:7].decode()) for column in letters), default=0)
-        layout.is_sparse = rectangle > min(MAX_SHEET_CELLS, 2_000_000 + 10 * layout.cells)
+        layout.is_sparse = last_row * width > min(MAX_SHEET_CELLS, 2_000_000 + 10 * layout.cells)
         return layout
 
     def _scan_padding(self, chunk: bytes, layout: Layout) -> None:
@@ -206,7 +205,7 @@ def _last_filled_row(chunk: bytes) -> int:
 
 
 def _scan_shape(chunk: bytes, layout: Layout) -> None:
-    if b'hidden="1' in chunk or b'hidden="t' in chunk or b"hidden='" in chunk:
+    if b"hidden=" in chunk and (b'hidden="1' in chunk or b'hidden="t' in chunk or b"hidden='" in chunk):
         for row in _HIDDEN_ROW.finditer(chunk):
             number = dict(_ATTRIBUTE.findall(row[1])).get(b"r")
             cell = None if number else _CELL.search(chunk, row.end())
