@@ -1,7 +1,7 @@
 """Other queues on the same work, each in its best fair set-up. Every function returns items a second.
 
 All of them sync each commit to disk. huey deletes an item when it is taken, so a crash loses it; pgqueuer
-and procrastinate keep it until it is done. None is asked for a unique reference or a stored output.
+and procrastinate keep it until it is done. None is asked for a unique reference, nor, unless said, to store an output.
 """
 
 import asyncio
@@ -27,9 +27,9 @@ logging.getLogger("procrastinate").setLevel(logging.ERROR)
 
 
 @contextmanager
-def _huey(file: Path) -> Iterator[tuple[SqliteHuey, Any, list[Any]]]:
-    huey, handled = SqliteHuey(filename=str(file), fsync=True, results=False), []
-    yield huey, huey.task(name="handle")(lambda content: handled.append(None)), handled
+def _huey(file: Path, output: object = None) -> Iterator[tuple[SqliteHuey, Any, list[Any]]]:
+    huey, handled = SqliteHuey(filename=str(file), fsync=True, results=output is not None), []
+    yield huey, huey.task(name="handle")(lambda content: handled.append(None) or output), handled
     huey.storage.close()
 
 
@@ -39,9 +39,9 @@ def huey_add(file: Path, count: int) -> float:
         return count / seconds(lambda: [task(content) for content in contents])
 
 
-def huey_drain(file: Path, count: int, threads: int) -> float:
+def huey_drain(file: Path, count: int, threads: int, output: object = None) -> float:
     """Its worker's own two calls in a bare loop, without the consumer's polling and scheduling."""
-    with _huey(file) as (huey, task, handled):
+    with _huey(file, output) as (huey, task, handled):
         for number in range(count):
             task(invoice(number))
 

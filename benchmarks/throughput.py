@@ -97,6 +97,12 @@ def main() -> None:
         compare(
             "Drain, SQLite, one in flight", 1.5, lambda: drain(at.store("SQLite", 10_000)), huey=huey["huey"]
         )
+        compare(
+            "Drain, SQLite, one in flight, huey storing the output too",
+            1.5,
+            lambda: drain(at.store("SQLite", 10_000)),
+            huey=lambda: peers.huey_drain(at.file(), 10_000, 1, {"validada": True}),
+        )
         compare("Drain, SQLite, concurrency 10", 2, lambda: drain(at.store("SQLite", 10_000), 10), **huey)
         compare(
             "Drain, PostgreSQL, one in flight",
