@@ -5,6 +5,7 @@ routes, their roles and the OpenAPI document all come from `OPERATIONS`.
 """
 
 import re
+from functools import cache
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, get_args
 
 import msgspec
@@ -52,7 +53,7 @@ class Operation(Struct, Generic[Result], kw_only=True, omit_defaults=True, forbi
     def parse(cls, body: bytes) -> Self:
         """Decodes and checks a request."""
         try:
-            operation = msgspec.json.decode(body, type=cls)
+            operation: Self = _decoder(cls).decode(body)
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"Wrong arguments to {cls.route_name()}: {error}.") from None
         operation.normalize()
@@ -82,6 +83,11 @@ class Operation(Struct, Generic[Result], kw_only=True, omit_defaults=True, forbi
         for name in self.queue_names():
             if not token.covers(name):
                 raise AccessDenied(f"This token does not cover the queue {name!r}.")
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
 
 
 class QueueOperation(Operation[Result]):

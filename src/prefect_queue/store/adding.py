@@ -7,14 +7,14 @@ from msgspec import Struct
 
 from prefect_queue.core.content import decode, differing_fields, digest
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.core.items import AddResult, ContentChange, Event, NewItem, QueueItem
+from prefect_queue.core.items import AddResult, ContentChange, Event, NewItem, QueueItem, Status
 from prefect_queue.core.lifecycle import PRIORITIES, WAITING, Change, State
 from prefect_queue.core.operations import Adding, AddItem, AddItems
 from prefect_queue.core.schemas import require_fit
-from prefect_queue.core.times import NEVER, Micros, to_micros
+from prefect_queue.core.times import NEVER, Micros, to_datetime, to_micros
 from prefect_queue.store import batches
 from prefect_queue.store.database import Connection
-from prefect_queue.store.rows import QueueRow, to_item
+from prefect_queue.store.rows import QueueRow, id_text
 from prefect_queue.store.session import Session
 
 _RANKS = {priority: rank for rank, priority in enumerate(PRIORITIES)}
@@ -42,12 +42,11 @@ def add_plain_item(connection: Connection, call: tuple[QueueRow, AddItem, str]) 
     queue, operation, actor = call
     item = operation.item
     content = str(item.specific_content, "utf-8")
-    rank = _RANKS[item.priority]
-    parameters = {
+    parameters: dict[str, Any] = {
         "base": queue.base,
         "queue_id": queue.id,
         "revision": queue.revision,
-        "priority": rank,
+        "priority": _RANKS[item.priority],
         "reference": item.reference,
         "content": content,
         "source_row": item.source_row,
@@ -55,22 +54,17 @@ def add_plain_item(connection: Connection, call: tuple[QueueRow, AddItem, str]) 
         "request_id": operation.request_id,
     }
     for key, now in connection.alone(_ADD_PLAIN, parameters):
-        fresh = (
-            key,
-            item.reference,
-            content,
-            rank,
-            0,
-            now,
-            NEVER,
-            None,
-            None,
-            item.source_row,
-            None,
-            None,
-            None,
+        return QueueItem(
+            id=id_text(key),
+            queue_name=queue.name,
+            reference=parameters["reference"],
+            status=Status.NEW,
+            specific_content=decode(content),
+            priority=item.priority,
+            attempts=0,
+            created_at=to_datetime(now),
+            source_row=item.source_row,
         )
-        return to_item(queue.name, (*fresh, _READY, now, None, None, None, 0), now)
     return None
 
 
