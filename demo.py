@@ -4,6 +4,7 @@ Everything it writes is in .demo/, which can be deleted.
 """
 
 import os
+import pkgutil
 import shutil
 import sys
 import time
@@ -20,30 +21,37 @@ from prefect_queue.projects.processes import Processes
 from prefect_queue.projects.stack import start_console
 
 ROOT = Path(__file__).resolve().parent
-PERFORMERS = {"short-form performer": "flows.performer", "explicit performer": "flows.explicit_performer"}
+STATE = ROOT / ".demo"
+PERFORMERS = {
+    "short-form": "flows.performer:perform_invoices",
+    "explicit": "flows.explicit_performer:perform_invoices_explicitly",
+}
+WAIT_SECONDS = 6  # Longer than the sample's postponement.
 QUIET_SECONDS = 1.5
 
 
 @click.command(help=__doc__)
 @click.option("--ui", is_flag=True, help="Serve the Prefect UI and the console on the last demo's data.")
-def main(ui: bool) -> None:
+@click.option("--perform", "performer", type=click.Choice(list(PERFORMERS)), hidden=True)
+def main(ui: bool, performer: str | None) -> None:
+    if performer:
+        return perform(performer)
     output.tolerate_any_encoding()
-    state = ROOT / ".demo"
-    if ui and not state.exists():
+    if ui and not STATE.exists():
         raise click.ClickException("There is nothing to show yet. Run the demo first.")
-    state.mkdir(mode=0o700, exist_ok=True)
-    url = f"sqlite:///{state / 'queue.db'}"
-    server = LocalServer(state / "prefect", free_port())
+    STATE.mkdir(mode=0o700, exist_ok=True)
+    url = f"sqlite:///{STATE / 'queue.db'}"
+    server = LocalServer(STATE / "prefect", free_port())
     search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = server.environment(url) | {"PYTHONPATH": search_path}
     try:
-        with connect(url) as store, Processes(state, environment, state / "logs") as processes:
+        with connect(url) as store, Processes(STATE, environment, STATE / "logs") as processes:
             output.note("Starting a Prefect server...")
             server.start(processes)
             if ui:
                 show_runs(processes, server, store)
             else:
-                run_job(processes, server, store, state / "results")
+                run_job(processes, server, store, STATE / "results")
     except QueueError as error:
         raise click.ClickException(str(error)) from None
 
@@ -60,7 +68,9 @@ def run_job(processes: Processes, server: LocalServer, store: Store, results: Pa
     total = store.count_items(queue)
 
     output.note(f"Validating {total} invoices in {len(PERFORMERS)} performer processes...")
-    performers = [processes.start(name, module) for name, module in PERFORMERS.items()]
+    for mark in STATE.glob("*.ready"):
+        mark.unlink()
+    performers = [processes.start(f"{name} performer", "demo", "--perform", name) for name in PERFORMERS]
     with output.progress(queue, total) as advance:
 
         def performers_ended() -> bool:
@@ -73,6 +83,17 @@ def run_job(processes: Processes, server: LocalServer, store: Store, results: Pa
     processes.finish(processes.start("export", "flows.results"))
     wait_until_recorded(processes, server)
     print_outcome(store, queue, results)
+
+
+def perform(name: str) -> None:
+    """One performer's process. The sample is so small that the first to start could finish it alone."""
+
+    def wait_for_the_others(flow: object, flow_run: object, state: object) -> None:
+        (STATE / f"{name}.ready").touch()
+        while len(list(STATE.glob("*.ready"))) < len(PERFORMERS):
+            time.sleep(0.05)
+
+    pkgutil.resolve_name(PERFORMERS[name]).with_options(on_running=[wait_for_the_others])(wait=WAIT_SECONDS)
 
 
 def wait_until_recorded(processes: Processes, server: LocalServer) -> None:

@@ -26,7 +26,7 @@ def test_the_demo_runs_again_and_prefect_has_all_its_runs(tmp_path):
 
     assert demo.returncode == 0, demo.stderr
     assert "24 invoices: 18 successful, 6 failed." in demo.stdout
-    assert "Performer 1 made" in demo.stdout
+    assert "Performer 2 made" in demo.stdout
     assert "Performer 3" not in demo.stdout
     assert "demo.py --ui" in demo.stdout
     [workbook] = (tmp_path / ".demo/results").iterdir()
