@@ -17,7 +17,7 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
 def test_a_pages_snippets_run_in_order(page, prefect_server, tmp_path, sqlite_url):
     for folder in ("flows", "tasks", "deployments"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
