@@ -85,6 +85,32 @@ def test_an_unclosed_quote_does_not_swallow_rows(saved):
         read(saved('numero,proveedor\nF-1,"ACME\nF-2,Sol\nF-3,"Luna"\n'))
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'F-1,"Tubo,100\nF-2,Codo,150\nF-3,Tubo de 3",200\n',
+        'F-1,",100\r\n\r\nF-2,",200\r\n',
+        'F-1,Tubo,"\nF-2,Codo,"\n',
+        'F-1,"ACME, S.A.,100\nF-2,Sol",200\n',
+    ],
+)
+def test_two_stray_quotes_do_not_swallow_rows(saved, rows):
+    with pytest.raises(SpreadsheetError, match=r"Row 2 .* joins it to the rows below"):
+        read(saved("numero,concepto,monto\n" + rows))
+
+
+@pytest.mark.parametrize("address", ["Mayor 1, 2B\nMadrid, ES", "Mayor 1\nMadrid", "Mayor 1,2B\nMadrid"])
+def test_a_cell_of_several_lines_is_one_value(saved, address):
+    reading = read(saved(f'numero,calle,monto\nF-1,"{address}",100\nF-2,Sol,200\n'))
+    assert [record["specific_content"]["calle"] for record in reading.records()] == [address, "Sol"]
+
+
+@pytest.mark.parametrize("note", ["1,5 kg\n2,5 kg", "pagada\n"])
+def test_a_last_cell_of_several_lines_is_one_value(saved, note):
+    reading = read(saved(f'numero,nota\nF-1,"{note}"\nF-2,Sol\n'))
+    assert [record["specific_content"]["nota"] for record in reading.records()] == [note.strip(), "Sol"]
+
+
 def test_a_text_file_cut_in_its_last_row(saved):
     assert "may be truncated" in faults(saved(TEXT[:-12]))[0]
 

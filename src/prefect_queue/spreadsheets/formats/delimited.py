@@ -56,7 +56,14 @@ def _records(path: Path, options: ReadOptions, grid: Grid) -> Iterator[tuple[int
             reader = csv.reader(
                 chain(sample, lines), delimiter=separator, skipinitialspace=separator != " ", strict=True
             )
+            lines_read = 0
             for number, fields in enumerate(reader, 1):
+                if reader.line_num > lines_read + 1 and _hides_rows(fields, separator):
+                    raise SpreadsheetError(
+                        f"Row {number} of {path.name} has a quotation mark that joins it to the rows below. "
+                        "Remove it. If one cell really holds those lines, save the file as .xlsx."
+                    )
+                lines_read = reader.line_num
                 if len(fields) > _WIDEST_ROW:
                     raise SpreadsheetError(f"Row {number} of {path.name} has over {_WIDEST_ROW:,} columns.")
                 yield number, fields
@@ -69,6 +76,14 @@ def _records(path: Path, options: ReadOptions, grid: Grid) -> Iterator[tuple[int
         if "field limit" in str(error):
             cause = f"a field of over {csv.field_size_limit():,} characters, or an unclosed quotation mark"
         raise SpreadsheetError(f"Row {number + 1} of {path.name} has {cause}.") from None
+
+
+def _hides_rows(fields: list[str], separator: str) -> bool:
+    """Two stray quotation marks, such as ditto or inch marks, make one valid field of the rows between them."""
+    # A separator before a space is punctuation, as in an address.
+    text = separator.join(field.replace(f"{separator} ", " ") for field in fields)
+    counts = [line.count(separator) for line in text.splitlines() if line]
+    return len(counts) > 1 and len(fields) > 1 and set(counts) == {len(fields) - 1}
 
 
 def _lines(file: TextIO, grid: Grid) -> Iterator[str]:
