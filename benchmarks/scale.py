@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 import psutil
+import psycopg
 
 from benchmarks.measuring import QUEUE, Places, heading, line, medians, places, rows, seconds, verdict
 from benchmarks.throughput import over_http, validate
@@ -44,6 +45,13 @@ def crowded_store(at: Places, kind: str) -> Store:
 
 def cost_of_a_take(store: Store) -> float:
     return seconds(lambda: store.process_queue(QUEUE, validate, max_items=2000)) / 2000
+
+
+def compare_takes(crowded: Store, small: Store, name: str) -> None:
+    cost = medians(5, small=partial(cost_of_a_take, small), crowded=partial(cost_of_a_take, crowded))
+    ratio = cost["crowded"] / cost["small"]
+    measured = f"{cost['crowded'] * 1e6:.0f} µs, {ratio:.2f}x a small queue"
+    line(f"A take among 3,000,000 items, {name}", measured, "1.3x", verdict(ratio <= 1.3))
 
 
 def idle(store: Store, name: str) -> None:
@@ -98,13 +106,14 @@ def main() -> None:
     heading("Scale", "What", "Measured", "Target", "")
     with places() as at:
         for kind in ("SQLite", "PostgreSQL"):
-            with crowded_store(at, kind) as crowded, at.store(kind, 10_000) as small:
-                cost = medians(
-                    5, small=partial(cost_of_a_take, small), crowded=partial(cost_of_a_take, crowded)
-                )
-            ratio = cost["crowded"] / cost["small"]
-            measured = f"{cost['crowded'] * 1e6:.0f} µs, {ratio:.2f}x a small queue"
-            line(f"A take among 3,000,000 items, {kind}", measured, "1.3x", verdict(ratio <= 1.3))
+            with crowded_store(at, kind) as crowded:
+                with at.store(kind, 10_000) as small:
+                    compare_takes(crowded, small, f"{kind}, straight after the drain")
+                if kind == "PostgreSQL":  # Autovacuum does this within a minute or two.
+                    with psycopg.connect(crowded.location, autocommit=True) as connection:
+                        connection.execute("VACUUM")
+                    with at.store(kind, 10_000) as small:
+                        compare_takes(crowded, small, f"{kind}, once vacuumed")
             idle(at.store(kind), kind)
         with over_http(at.store("SQLite")) as client:
             idle(client, "HTTP")
