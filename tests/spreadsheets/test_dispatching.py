@@ -114,6 +114,36 @@ def test_without_a_reference_only_new_rows_are_added(run, csv_file, xlsx):
     assert [run(xlsx(TABLE), ReadOptions(again=True)).added for _ in range(2)] == [3, 3]
 
 
+@pytest.mark.parametrize("reference", [None, "{numero}-{dato}"])
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (["15/01/2026", "02/01/2026"], "pendiente"),
+        (["15/01/2026", "02/01/2026"], "31/02/2026"),
+        (["01/15/2026", "02/01/2026"], "0"),
+        (["1.200", "7,5"], "n/a"),
+        (["17.0", "18.0"], "A-1"),
+        (["x"] * 50 + ["1,50"], "2.5"),
+    ],
+)
+def test_an_odd_new_row_changes_no_other_rows_reference(sheet, earlier, later, reference):
+    rows = [["numero", "dato", "monto"], *([f"F-{n}", cell, 5] for n, cell in enumerate(earlier))]
+    before = references(read(sheet(rows), reference=reference))
+    grown = references(read(sheet([*rows, ["F-99", later, 5]]), reference=reference))
+    assert (len(before), grown[:-1]) == (len(earlier), before)
+
+
+@pytest.mark.parametrize(("unsure", "sure"), [("02/01/2026", "01/15/2026"), ("1.200", "30.50")])
+def test_a_new_row_that_settles_a_spelling_changes_no_reference(xlsx, csv_file, unsure, sure):
+    rows = [["numero", "dato", "monto"], ["F-1", unsure, 5], ["F-2", "pendiente", 5]]
+    grown = [*rows, ["F-3", sure, 5]]
+    assert references(read(xlsx(rows))) == references(read(xlsx(grown)))[:2]
+    as_text = {"fields": ["numero", "dato:text"]}
+    assert references(read(csv_file(rows), **as_text)) == references(read(csv_file(grown), **as_text))[:2]
+    with pytest.raises(SpreadsheetError, match="Column dato could have"):
+        read(csv_file(rows))
+
+
 def test_references_made_from_content_never_change(csv_file):
     """If they did, every row that was queued before would be queued again."""
     assert references(read(csv_file([HEADER, INVOICES[0]]))) == ["row-9ff276a214376e0f8b7d-1"]

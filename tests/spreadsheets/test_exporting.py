@@ -226,6 +226,34 @@ def test_other_formats_give_a_plain_workbook(store, export, csv_file, options):
     ]
 
 
+@pytest.mark.parametrize("options", [BY_NUMBER, ReadOptions()])
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv"])
+def test_dispatching_the_copy_with_results_adds_and_changes_nothing(store, export, sheet, options, name):
+    source = work(store, sheet([*TABLE, ["F-4", "+34 Sol", -5]]), options)
+    assert str(dispatch(store, export(name, source=source), "q", options)) == "0 added, 4 already there"
+
+
+def test_no_status_is_given_to_rows_that_differ_under_one_reference(store, export, csv_file):
+    work(store, csv_file(TABLE))
+    rows = csv_rows(export("out.csv", source=csv_file([*TABLE, ["F-1", "Otro", "-5,00"], INVOICES[1]])))
+    assert [row["status"] for row in rows] == ["unclear", "failed", "new", "unclear", "failed"]
+    assert rows[3]["error"].endswith("queued once, and is successful.")
+    assert rows[3]["monto"] == "-5,00"
+
+
+def test_every_sheet_that_was_dispatched_gets_its_results(store, export, xlsx):
+    def add_february(sheet):
+        february = sheet.parent.create_sheet("Febrero")
+        for row in (HEADER, ["F-9", "Sol", 9]):
+            february.append(row)
+
+    source = work(store, xlsx(TABLE, add_february))
+    dispatch(store, source, "q", ReadOptions(reference="numero", sheet="Febrero"))
+    path = export(source=source)
+    assert [row[3] for row in rows_of(path, "Facturas")] == ["status", "successful", "failed", "new"]
+    assert [row[3] for row in rows_of(path, "Febrero")] == ["status", "new"]
+
+
 def test_rows_outside_a_selection_are_not_called_unqueued(store, export, csv_file):
     source = work(store, csv_file(TABLE))
     assert [row["status"] for row in csv_rows(export("out.csv", source=source, status="failed"))] == [

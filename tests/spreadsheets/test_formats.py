@@ -99,7 +99,9 @@ def test_two_stray_quotes_do_not_swallow_rows(saved, rows):
         read(saved("numero,concepto,monto\n" + rows))
 
 
-@pytest.mark.parametrize("address", ["Mayor 1, 2B\nMadrid, ES", "Mayor 1\nMadrid", "Mayor 1,2B\nMadrid"])
+@pytest.mark.parametrize(
+    "address", ["Mayor 1, 2B\nMadrid, ES", "Mayor 1\nMadrid", "Mayor 1,2B\n28001,Madrid"]
+)
 def test_a_cell_of_several_lines_is_one_value(saved, address):
     reading = read(saved(f'numero,calle,monto\nF-1,"{address}",100\nF-2,Sol,200\n'))
     assert [record["specific_content"]["calle"] for record in reading.records()] == [address, "Sol"]

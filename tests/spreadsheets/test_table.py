@@ -62,6 +62,14 @@ AROUND = {
         ["**", "EUR", 350.75],
     ],
     "total with a bare count": [*TABLE, [3, None, 350.75]],
+    "total with no blank": [*TABLE, ["3 facturas", "Total", 350.75]],
+    "tax lines as references": [
+        *TABLE,
+        ["Base imponible", None, 350.75],
+        ["IVA 21%", None, 73.66],
+        ["Total", None, 424.41],
+    ],
+    "footer as wide as the table": [*TABLE, [], ["Impreso por ana", "Madrid", "Página 1 de 1"]],
     "total in one cell": [*TABLE, ["Total: 350,75"]],
 }
 
@@ -75,6 +83,90 @@ def test_only_the_invoices_are_read(csv_file, rows, reference):
 @pytest.mark.parametrize("rows", AROUND.values(), ids=AROUND)
 def test_only_the_invoices_are_read_from_a_workbook(xlsx, rows):
     assert values(xlsx(rows), reference="numero") == INVOICES
+
+
+LATER = date(2026, 1, 30)
+REPORTS = {
+    "subtotals with no blank": (
+        [
+            ["ACME", "F-1", "USD", 100],
+            ["ACME", "F-2", "USD", 200],
+            ["ACME", "Subtotal", "USD", 300],
+            ["Sol", "F-3", "USD", 55],
+            ["Sol", "Subtotal", "USD", 55],
+        ],
+        [2, 3, 5],
+    ),
+    "dated subtotals": (
+        [
+            [DAY, "ACME", "Luz", 100],
+            [DAY, "Sol", "Agua", 200],
+            [DAY, "Total del día", None, 300],
+            [LATER, "Luna", "Gas", 55],
+            [LATER, "Total del día", None, 55],
+        ],
+        [2, 3, 5],
+    ),
+    "subtotals under the group's code": (
+        [["P-1", "ACME", "F-1", 100], ["P-1", "ACME", "F-2", 200], ["P-1", "Total proveedor", None, 300]],
+        [2, 3],
+    ),
+    "dated balances": (
+        [
+            [DAY, "SALDO ANTERIOR", None, 1000],
+            [DAY, "Luz", -100, 900],
+            [DAY, "Gas", -200, 700],
+            [DAY, "Agua", -50, 650],
+            [None, "Balance carried forward", None, 650],
+        ],
+        [3, 4, 5],
+    ),
+    "groups closed by a total": (
+        [["ACME"], ["Bill", DAY, "F-1", 100], ["Bill", DAY, "F-2", 50], ["Total ACME", None, None, 150]],
+        [3, 4],
+    ),
+    "groups in a column of their own": (
+        [["ACME"], [None, "F-1", DAY, 100], [None, "F-2", DAY, 120], ["Sol"], [None, "F-3", DAY, 50]],
+        [3, 4, 6],
+    ),
+    "invoices from Total": (
+        [[DAY, "ACME", "Luz", 100], [DAY, "Total Energies", "Gas", 100], [DAY, "Sol", "Saldo final", 7]],
+        [2, 3, 4],
+    ),
+}
+
+
+@pytest.mark.parametrize(("rows", "kept"), REPORTS.values(), ids=REPORTS)
+def test_a_grouped_report_gives_only_its_data(sheet, rows, kept):
+    reading = read(sheet([["uno", "dos", "tres", "cuatro"], *rows]))
+    assert ([item.source_row for item in reading.items], reading.faults) == (kept, [])
+
+
+@pytest.mark.parametrize(
+    ("below", "row"),
+    [
+        ([["TOT.", "Enero", 350.75]], 5),
+        ([["Fra. 2026/45", None, None]], 5),
+        ([["pendiente", "ACME", "pendiente"]], 5),
+        ([[None, "Total Energies", 80], ["F-4", "Sol", 5]], 5),
+        ([[None, "Delta", 350.75], ["F-4", "Sol", 5]], 5),
+    ],
+)
+def test_a_row_that_may_or_may_not_be_an_invoice_is_a_bad_row(sheet, below, row):
+    assert [fault.row for fault in read(sheet([*TABLE, *below]), reference="numero").faults] == [row]
+
+
+def test_details_with_a_code_do_not_pass_for_the_header(sheet):
+    details = [["Empresa", "ACME", "B1234"], ["Periodo", "Enero", "EUR"]]
+    assert values(sheet([*details, *TABLE])) == INVOICES
+
+
+def test_a_table_under_a_new_title_is_not_joined_to_the_first(sheet):
+    path = sheet([*TABLE, [], ["YA PAGADAS"], HEADER, ["F-9", "Sol", 9]])
+    with pytest.raises(SpreadsheetError, match="Another table seems to start at row 6"):
+        read(path, reference="numero")
+    assert values(path, range="A1:C4") == INVOICES
+    assert values(path, range="A1:C8") == [*INVOICES, ["F-9", "Sol", 9]]
 
 
 def test_every_row_left_out_is_named(csv_file):

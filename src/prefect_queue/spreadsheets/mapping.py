@@ -7,6 +7,7 @@ from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.grid import Broken, Cell
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import Field, ReadOptions
+from prefect_queue.spreadsheets.outcomes import without_outcomes
 from prefect_queue.spreadsheets.table import Column, Table
 from prefect_queue.spreadsheets.values.columns import ColumnReader
 
@@ -35,6 +36,11 @@ class Mapped:
 
 def map_columns(table: Table, options: ReadOptions) -> Mapped:
     reader = ColumnReader(table, options)
+    original = without_outcomes(table)
+    names = {fold(column.name) for column in original.columns}
+    if original is not table and names.issuperset(map(fold, options.named_columns())):
+        reader.notes.append("Left out the columns of results that an export added.")
+        table = original
     by_header = {fold(column.name): column for column in reversed(table.columns)}
     keys = [table.column(name) for name in options.reference_columns()]
     if not keys and "reference" in by_header and any(by_header["reference"].cells):
@@ -52,7 +58,8 @@ def map_columns(table: Table, options: ReadOptions) -> Mapped:
     content: dict[str, list[Cell]] = {}
     field_columns: dict[str, Column] = {}
     named = [(field, table.column(field.column)) for field in options.parsed_fields()]
-    for field, column in named or [(Field(c.name, c.name, None), c) for c in table.columns]:
+    named = named or [(Field(column.name, column.name, None), column) for column in table.columns]
+    for field, column in named:
         is_reference = len(keys) == 1 and column is keys[0] and field.type is None
         content[field.name] = reader.plain(column) if is_reference else reader.read(column, field.type)
         field_columns[field.name] = column
@@ -76,6 +83,6 @@ def map_columns(table: Table, options: ReadOptions) -> Mapped:
     if keys:
         made = list(references.from_columns(options.reference or keys[0].name.strip("{}"), parts))
     else:
-        identities = {column.name: reader.identity(column) for column in field_columns.values()}
+        identities = {column.name: reader.identity(column, field.type) for field, column in named}
         made = list(references.from_content(identities, again=options.again))
     return Mapped(content, scheduling, made, keys[0] if keys else None, field_columns, used, reader.notes)

@@ -59,9 +59,8 @@ def export_items(
 
             original = Path(source).expanduser()
             selective = any(selection.values())
-            return write_annotated(
-                draft, original, options or _as_dispatched(original, batches), items(), selective
-            )
+            readings = [options] if options else _as_dispatched(original, batches)
+            return write_annotated(draft, original, readings, items(), selective)
         if suffix == ".jsonl":
             write_jsonl(draft, items())
         else:
@@ -87,15 +86,19 @@ def _refuse_to_replace_a_source(
         raise SpreadsheetError(f"{target.name} is a file that the items come from. Export to another name.")
 
 
-def _as_dispatched(source: Path, batches: list[Batch]) -> ReadOptions:
-    dispatched = [batch for batch in batches if batch.file]
-    batch = next((b for b in dispatched if b.file == source.name), dispatched[0] if dispatched else None)
-    if batch is None:
+def _as_dispatched(source: Path, batches: list[Batch]) -> list[ReadOptions]:
+    """How each of the file's sheets was last read, the latest first. Failing that, how any file was."""
+    latest: dict[str | None, ReadOptions] = {}
+    for batch in batches:
+        if batch.file == source.name and batch.sheet not in latest:
+            sheet = {"sheet": batch.sheet} if batch.sheet else {}
+            latest[batch.sheet] = ReadOptions.from_json({**batch.options, **sheet})
+    other = next((batch for batch in batches if batch.file), None)
+    if other is None:
         raise SpreadsheetError(
             "No file was dispatched to this queue, so name the rows' column with --match.", "reference"
         )
-    sheet = {"sheet": batch.sheet} if batch.sheet and batch.file == source.name else {}
-    return ReadOptions.from_json({**batch.options, **sheet})
+    return list(latest.values()) or [ReadOptions.from_json(other.options)]
 
 
 def _decimal_fields(batches: list[Batch]) -> set[str]:

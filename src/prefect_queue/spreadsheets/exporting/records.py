@@ -11,8 +11,8 @@ from typing import IO, Any
 
 from prefect_queue.core.content import encode
 from prefect_queue.core.items import QueueItem
+from prefect_queue.spreadsheets.outcomes import OUTCOME
 
-OUTCOME = ("status", "attempts", "error")
 _LEADING = ("reference", *OUTCOME)
 _TRAILING = ("priority", "deadline", "added", "finished", "file", "sheet", "row", "id")
 _MOST_FIELDS = 1000

@@ -8,6 +8,7 @@ from openpyxl.cell.cell import Cell
 from openpyxl.styles import Alignment, Font, PatternFill
 
 from prefect_queue.spreadsheets.grid import EXACT_NUMBERS
+from prefect_queue.spreadsheets.outcomes import NOT_QUEUED, UNCLEAR
 
 _LONGEST_TEXT = 32_767
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -22,7 +23,8 @@ _COLOURS = {
     "in_progress": ("FFF2CC", "6B5200"),
     "new": ("DDEBF7", "1F4E79"),
     "cancelled": ("E7E6E6", "595959"),
-    "not queued": ("FFFFFF", "9C0006"),
+    NOT_QUEUED: ("FFFFFF", "9C0006"),
+    UNCLEAR: ("FFFFFF", "9C0006"),
 }
 _LOOKS = {
     status: (PatternFill("solid", fgColor=back), Font(name="Calibri", size=11, color=text))

@@ -11,7 +11,7 @@ import msgspec
 from prefect_queue.core.content import encode
 from prefect_queue.core.items import QueueItem
 
-_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
+_FORMULA = re.compile(r"(?!-\d[\d.,]*\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 _OF_ONE_CALL = ("lock_token", "existed", "changed", "changed_fields", "updated")
 
 

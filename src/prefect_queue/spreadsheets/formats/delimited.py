@@ -82,8 +82,9 @@ def _hides_rows(fields: list[str], separator: str) -> bool:
     """Two stray quotation marks, such as ditto or inch marks, make one valid field of the rows between them."""
     # A separator before a space is punctuation, as in an address.
     text = separator.join(field.replace(f"{separator} ", " ") for field in fields)
-    counts = [line.count(separator) for line in text.splitlines() if line]
-    return len(counts) > 1 and len(fields) > 1 and set(counts) == {len(fields) - 1}
+    rows = [line.split(separator) for line in text.splitlines() if line]
+    shapes = {(len(row), any(map(str.isdigit, row[0])), any(map(str.isalpha, row[0]))) for row in rows}
+    return len(rows) > 1 and len(shapes) == 1 and len(rows[0]) == len(fields) > 1
 
 
 def _lines(file: TextIO, grid: Grid) -> Iterator[str]:

@@ -18,6 +18,8 @@ _SUMMARY = re.compile(
     r"|balance|a pagar|pendiente|pagado|due|paid|diferencia|promedio|media|average|max(imo)?|min(imo)?"
     r"|registros|filas|facturas|recuento|rows|records|count|pagina|page)\b"
 )
+_TOTAL_OF = re.compile(r"^(sub)?total( for| de)? ")
+_TAX = re.compile(r"(iva|igic|igv|vat|tax|irpf|retencion)[\d\W]*")
 
 
 def set_aside(
@@ -34,15 +36,27 @@ def set_aside(
     for index, sure in Totals(profile).find().items():
         if sure or not bounded:
             found.setdefault(index, TOTALS if sure else DOUBTFUL)
+    for index in _titles_of_further_tables(profile, header, found):
+        if not bounded:
+            raise _another_table(grid, index)
+        found[index] = HEADINGS
     if bounded:
         return found
     for index in reversed(profile.indexes[1:]):
         if index not in found:
             if not _is_note(profile, index, found):
                 break
-            found[index] = DOUBTFUL if _could_be_data(profile, index) else NOTES
+            doubtful = _could_be_data(profile, index) or _could_be_begun(profile, index)
+            found[index] = DOUBTFUL if doubtful else NOTES
     left, right = profile.columns[0], profile.columns[min(1, len(profile.columns) - 1)]
+    closed = {
+        _TOTAL_OF.sub("", fold(str(cell)))
+        for index, kind in found.items()
+        if kind == TOTALS and type(cell := left[index]) is str
+    }
     for index in profile.indexes:
+        if profile.sizes[index] == 1 < profile.usual_size and _names_a_group(profile, index, closed):
+            found.setdefault(index, HEADINGS)
         lone = profile.sizes[index] == 1 or (left is not right and left[index] is right[index])
         lone = lone or (profile.sizes[index] == 2 and is_caption(left[index]))
         if (
@@ -65,6 +79,48 @@ def _page_furniture(grid: Grid, start: int, header: list[Cell] | None) -> Iterat
             yield index
             above = range(index - 1, max(start, index - start), -1)
             yield from takewhile(lambda other: list(map(pattern, grid.row(other))) in titles, above)
+
+
+def _titles_of_further_tables(
+    profile: Profile, header: list[Cell] | None, found: dict[int, str]
+) -> list[int]:
+    """A new title over the same header can mean anything, such as "already paid"."""
+    above = [
+        index - 1 for index, kind in found.items() if kind == HEADINGS and profile.grid.row(index) == header
+    ]
+    return [
+        index
+        for index in above
+        if index not in found
+        and profile.follows_gap(index)
+        and len(entries := profile.entries(index)) == 1 < profile.usual_size
+        and not (entries[0].kind in (VALUE, CODE) or ":" in str(entries[0].cell))
+    ]
+
+
+def _another_table(grid: Grid, index: int) -> SpreadsheetError:
+    return SpreadsheetError(
+        f"Another table seems to start at row {grid.rows[index]} of {grid.name}. "
+        "Say where the one to read is with --range, such as --range A1:F20.",
+        "range",
+    )
+
+
+def _names_a_group(profile: Profile, index: int, closed: set[str]) -> bool:
+    """Whether a lone name heads rows: the data leaves its column empty, or a total repeats the name."""
+    [entry] = profile.entries(index)
+    in_first_column = entry.place == 0 and entry.place not in profile.keys and entry.kind == WORDS
+    return in_first_column and (profile.unused[0] or fold(str(entry.cell)) in closed)
+
+
+def _could_be_begun(profile: Profile, index: int) -> bool:
+    """Whether a last row could be an invoice that is half filled in, or whose reference is oddly typed."""
+    entries = profile.entries(index)
+    text = fold(str(entries[0].cell))
+    if profile.follows_gap(index) or ":" in text:
+        return False
+    numbered = entries[0].place in profile.keys and len(text.split()) <= 2 and any(map(str.isdigit, text))
+    return (numbered and not _SUMMARY.search(text)) or (len(entries) > 2 and any(e.fits for e in entries))
 
 
 def _could_be_data(profile: Profile, index: int) -> bool:
@@ -95,6 +151,15 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
         return True
     if any(entry.fits and entry.is_code for entry in entries):
         return False
+    if (
+        len(entries) <= 2
+        and _TAX.fullmatch(fold(str(first.cell)))
+        and found.get(index + 1) in (TOTALS, NOTES)
+    ):
+        return True
+    misplaced = [entry for entry in entries if not entry.fits and entry.kind not in (VALUE, CODE)]
+    if len(misplaced) > 1 and first in misplaced and first.place == (profile.keys or [0])[0]:
+        return True  # Such as "Printed by ana", a date and "Page 1".
     if profile.follows_gap(index) and not any(entry.fits or entry.kind in (VALUE, CODE) for entry in entries):
         return True
     if not profile.is_thin(entries) or len(entries) > max(2, profile.usual_size / 2):
@@ -138,11 +203,7 @@ def _is_heading(profile: Profile, index: int) -> bool:
     places = {entry.place for entry in entries}
     over_data = any(entry.place in places and (entry.kind == VALUE or entry.is_code) for entry in below)
     if profile.follows_gap(index) and len(entries) > 1 and below and (misfits or over_data):
-        raise SpreadsheetError(
-            f"Another table seems to start at row {profile.grid.rows[index]} of {profile.grid.name}. "
-            "Say where the one to read is with --range, such as --range A1:F20.",
-            "range",
-        )
+        raise _another_table(profile.grid, index)
     if index == profile.indexes.start and misfits > 1:
         return True
     placed = index == profile.indexes.start or len(entries) == 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from prefect_queue.spreadsheets.grid import Broken, Cell, Grid
 from prefect_queue.spreadsheets.names import column_letters, fold
-from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, filled, is_caption, kind_of, pattern
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, is_caption, kind_of, pattern
 from prefect_queue.spreadsheets.table.profile import usual_size
 from prefect_queue.spreadsheets.values.cells import as_text
 
@@ -95,6 +95,12 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
     ):
         return worded
     below = shapes[header + 1 :]
+    if CODE in map(
+        kind_of, rows[header]
+    ):  # Details hold codes, such as a tax id, more often than headers do.
+        last = next((i for i in range(header, len(rows) - 1) if shapes[i + 1].values), header)
+        if shapes[last].size == shapes[header].size and set(map(kind_of, rows[last])) <= {WORDS, None}:
+            return last
     if 2 * sum(shape.values > 0 for shape in below) < len(below):
         # Among rows of words alone, a header with a blank in it is not the fullest row but the first.
         least = min(width // 2 + 1, shapes[header].size)

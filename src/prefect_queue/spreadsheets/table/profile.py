@@ -54,6 +54,7 @@ class Profile:
         if len(full) > 2:
             full.pop()  # The last is the likeliest not to be data.
         sample = full[: max(20, _CELLS_SAMPLED // len(self.columns))]
+        self.unused = [len(sample) > 1 and all(cells[i] is None for i in sample) for cells in self.columns]
         self.usual_kinds = [_usual_kinds([cells[index] for index in sample]) for cells in self.columns]
 
     def entries(self, index: int) -> list[Entry]:

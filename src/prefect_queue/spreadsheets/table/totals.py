@@ -17,9 +17,13 @@ _STEMS = (
     "saldo",
     "balance",
 )  # Looking for these first spares most columns the patterns.
+_BALANCE = (
+    r"saldo (?:anterior|inicial|final|actual|disponible)"
+    r"|(?:opening|closing) balance|balance (?:brought|carried) forward"
+)
 _WORD = (
     r"(?:sub-? ?)?tota(?:l|les|ls|is|le|ux)|sum|sumas?|sumatori[ao]|soma|summe|gesamt(?:summe)?"
-    r"|saldo (?:anterior|inicial|final)|(?:opening|closing) balance"
+    rf"|{_BALANCE}"
 )
 _LABEL = re.compile(rf"(?:^|[\s*])(?:{_WORD})(?:[\s:*(=]|\.?$)", re.IGNORECASE)
 _PLAIN_LABEL = re.compile(
@@ -35,7 +39,9 @@ class Totals:
         self._sums: dict[tuple[int, str], list[float]] = {}
         self._last_rows = profile.indexes[-_LAST_ROWS:]
         self._thin = [index for index in profile.indexes if profile.sizes[index] < profile.usual_size]
+        self._last_full = next(i for i in reversed(profile.indexes) if profile.sizes[i] >= profile.usual_size)
         self._found: dict[int, bool] = {}
+        self._labels: set[str] = set()
 
     def find(self) -> dict[int, bool]:
         """The index of each row that looks like a total, and whether it surely is one."""
@@ -50,13 +56,12 @@ class Totals:
     def _labelled(self) -> set[int]:
         profile = self._profile
         found: set[int] = set()
-        for place, cells in enumerate(profile.columns):
-            indexes = profile.indexes if place == 0 or place in profile.keys else self._thin
-            texts = [cell for index in indexes if type(cell := cells[index]) is str]
+        for cells in profile.columns:
+            texts = {cell for cell in cells if type(cell) is str}
             everything = "".join(texts).lower()
             if any(stem in everything for stem in _STEMS):
-                labels = set(filter(_LABEL.search, set(texts)))
-                found.update(index for index in indexes if cells[index] in labels)
+                labels = set(filter(_LABEL.search, texts))
+                found.update(index for index in profile.indexes if cells[index] in labels)
         return found
 
     def _judge(self, index: int) -> bool | None:
@@ -69,10 +74,19 @@ class Totals:
             and _LABEL.search(entry.cell)
             and entry.kind not in usual[entry.place] - {WORDS}
         ]
+        if index in self._last_rows and str(entries[0].cell).lower() == "base imponible":
+            return self._adds_up(index, _largest(entries[1:]), least=2) or None
         if labels:
             names = all(label.fits and not _PLAIN_LABEL.fullmatch(label.cell) for label in labels)
             numbered = names and any(self._profile.is_serial(index, entry.place) for entry in entries)
-            return None if numbered else self._judge_labelled(index, entries, labels)
+            if numbered:
+                return None
+            verdict = self._judge_labelled(index, entries, labels)
+            if not verdict and (by_amount := self._judge_by_amount(index, entries, labels[0])) is not None:
+                verdict = by_amount
+            if verdict:
+                self._labels.add(labels[0].cell)
+            return verdict
         if any(entry.identifies for entry in entries):
             return None
         thin = self._profile.is_thin(entries)
@@ -80,7 +94,10 @@ class Totals:
         entries = [entry for entry in entries[starred:] if not _is_currency(entry.cell)]
         amounts = [entry for entry in entries if _is_amount(entry.cell)]
         if len(entries) - len(amounts) > 1:
-            return None
+            unnamed = any(
+                not entry.fits and entry.place == (self._profile.keys or [0])[0] for entry in entries
+            )
+            return False if unnamed and self._adds_up(index, _largest(amounts), least=2) else None
         serials = [entry.place for entry in amounts if self._profile.is_serial(index, entry.place)]
         named = any(entry.fits and entry.place in (self._profile.keys or [0]) for entry in entries)
         if named and (not thin or (self._profile.keys or [0])[0] in serials):
@@ -90,7 +107,9 @@ class Totals:
         least = 1 if alone and all(self._adds_up(index, [entry], least=1) for entry in amounts) else 2
         sums = [entry for entry in amounts if entry.place not in serials]
         if self._adds_up(index, _largest(sums), least=least):
-            return not named
+            # Amid the table, a name of its own may be that of a supplier whose reference is missing.
+            own_name = any(self._is_own(index, entry) for entry in entries if entry not in amounts)
+            return not named and (not own_name or index > self._last_full)
         return False if starred and amounts and not named else None
 
     def _judge_labelled(self, index: int, entries: list[Entry], labels: list[Entry]) -> bool | None:
@@ -116,12 +135,35 @@ class Totals:
         if plain and profile.keys == [label.place]:
             return True
         if bare and thin:  # Where names go, "Total España" may be one.
-            return plain or label.place not in (profile.keys or [0]) or self._adds_up(index, amounts, least=1)
+            beside = label.place not in (profile.keys or [0]) and index > self._last_full
+            return plain or beside or self._adds_up(index, amounts, least=1)
         least = 1 if plain and bare else 2
         if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=least):
             return True
         last = index == profile.indexes[-1]
         return False if leading and ((plain and (bare or thin)) or (bare and last)) else None
+
+    def _judge_by_amount(self, index: int, entries: list[Entry], label: Entry) -> bool | None:
+        """A labelled row can have a date, its group's code or no blank at all, and still be a total."""
+        profile = self._profile
+        if profile.reference(index) or any(entry.is_code and self._is_own(index, entry) for entry in entries):
+            return None
+        amounts = [entry for entry in entries if _is_amount(entry.cell)]
+        thin = profile.is_thin(entries)
+        if re.fullmatch(_BALANCE, label.cell, re.IGNORECASE):
+            bare = all(entry is label or entry in amounts or entry.is_date for entry in entries)
+            return (thin and (index == profile.indexes.start or index > self._last_full)) if bare else None
+        if self._adds_up(index, _largest(amounts), least=2):
+            return not any(e.kind == WORDS and e is not label and self._is_own(index, e) for e in entries)
+        if self._adds_up(index, _largest(amounts), least=1):  # The subtotal of a single row.
+            if not label.fits or label.cell in self._labels:
+                return True
+            return False if thin else None
+        return None
+
+    def _is_own(self, index: int, entry: Entry) -> bool:
+        """Whether a cell fits its column, and is not just repeated from the row above."""
+        return entry.fits and entry.cell != self._profile.columns[entry.place][index - 1]
 
     def _adds_up(self, index: int, amounts: list[Entry], *, least: int) -> bool:
         """Whether an amount is the sum of its column since the last total, or since the top."""

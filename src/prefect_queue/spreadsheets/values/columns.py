@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import islice
@@ -23,13 +22,14 @@ from prefect_queue.spreadsheets.values.numbers import (
     read_number,
     unit_of,
 )
-from prefect_queue.spreadsheets.values.spellings import Ambiguous, settle
+from prefect_queue.spreadsheets.values.spellings import Ambiguous, first_readings, settle
 
 _SAMPLE = 40
 _WHOLE = re.compile(rf"-?[1-9][0-9]{{0,{EXACT_DIGITS - 1}}}|0")
 _WHOLE_WITH_POINT = re.compile(r"[1-9][0-9]*\.0")
 # The commonest spelling, whose mark cannot be a thousands separator. It needs no settling.
 _PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,10}|0)(?:[.,](?:[0-9]{1,2}|[0-9]{4}))?")
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
 _NONE = type(None)
 _UNCHANGED: dict[str | None, set[type]] = {
     None: {_NONE, str, int, bool, float},
@@ -58,13 +58,12 @@ class ColumnReader:
         return _converted(column.cells, kind, spelled)
 
     def references(self, column: Column, *, alone: bool) -> list[Cell]:
-        """The column as text for references, which are never read by locale."""
+        """The column as text for references. An odd cell in one row must never change another's."""
         texts = _texts(column) if self.table.all_text else {}
-        spelled: dict[str, Any] = {}
-        if all(map(_WHOLE_WITH_POINT.fullmatch, texts)):  # As pandas saves integers.
-            spelled = {text: text[:-2] for text in texts}
-        elif not alone and all(map(is_date, texts)):
-            spelled = self._dates(column, texts)
+        # "123.0" is how pandas saves an integer.
+        spelled: dict[str, Any] = {text: text[:-2] for text in filter(_WHOLE_WITH_POINT.fullmatch, texts)}
+        if not alone:
+            spelled |= self._dates(column, _dates_among(texts))
         return _converted(column.cells, "text", spelled)
 
     def plain(self, column: Column) -> list[Cell]:
@@ -73,16 +72,26 @@ class ColumnReader:
         whole = all(map(_WHOLE.fullmatch, texts)) or all(map(_WHOLE_WITH_POINT.fullmatch, texts))
         return _converted(column.cells, None, {text: int(text.partition(".")[0]) for text in texts if whole})
 
-    def identity(self, column: Column) -> list[str | None]:
-        """The column as text that stays the same when the file is saved again, or gains an odd cell."""
-        texts, sample = _texts(column), _sample(column)
+    def identity(self, column: Column, kind: str | None) -> list[str | None]:
+        """The column as text that stays the same when the file is saved again, or gains rows.
+
+        Each cell is read by itself. One with two readings is settled by its column, unless it is queued
+        as text whatever the column holds: then the first reading stands for it.
+        """
+        texts = _texts(column)
         spelled: dict[str, Any] = {text: TRUTH[text.lower()] for text in texts if text.lower() in TRUTH}
-        with suppress(SpreadsheetError):
-            if any(map(_is_quantity, sample)):
-                numbers = self._numbers(column, list(filter(_is_quantity, texts)), "number")
-                spelled |= {text: as_number(n) for text, n in numbers.items() if type(n) is not Broken}
-            elif any(map(is_date, sample)):
-                spelled |= self._dates(column, texts)
+        spelled |= {text: float(text.replace(",", ".")) or 0 for text in filter(_PLAIN.fullmatch, texts)}
+        others = [text for text in texts if text not in spelled]
+        numbers, unsure_numbers = first_readings(filter(_is_quantity, others), read_number, MARKS[::-1])
+        dates, unsure_dates = first_readings(_dates_among(others), read_date, ORDERS)
+        if kind != "text" and (kind or self.table.all_text):
+            if unsure_numbers:
+                settled = self._numbers(column, texts, "number")
+                numbers |= {text: settled[text] for text in unsure_numbers}
+            if unsure_dates:
+                settled = self._dates(column, texts)
+                dates |= {text: settled.get(text, text) for text in unsure_dates}
+        spelled |= dates | {text: as_number(number) for text, number in numbers.items()}
         return [
             cell.text if type(cell) is Broken else cell for cell in _converted(column.cells, "text", spelled)
         ]
@@ -160,6 +169,10 @@ def _texts(column: Column) -> dict[str, None]:
 
 def _sample(column: Column) -> list[str]:
     return list(islice((cell for cell in column.cells if type(cell) is str), _SAMPLE))
+
+
+def _dates_among(texts: Iterable[str]) -> list[str]:
+    return list(filter(is_date, filter(_TWO_NUMBERS.search, texts)))  # The pattern is much the quicker test.
 
 
 def _unit(text: str) -> str:

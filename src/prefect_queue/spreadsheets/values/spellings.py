@@ -1,6 +1,6 @@
 """Chooses between the ways in which a column's text can be read."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -29,3 +29,16 @@ def settle(
         if len(other) == len(best) and other != best:
             raise Ambiguous(next(text for text in best if best[text] != other[text]), mixed=False)
     return best
+
+
+def first_readings(
+    texts: Iterable[str], read: Callable[[str, str], Value | None], conventions: Sequence[str]
+) -> tuple[dict[str, Value], list[str]]:
+    """Each text's value under the first convention that reads it, and the texts that have another."""
+    values, unsure = {}, []
+    for text in texts:
+        found = [value for convention in conventions if (value := read(text, convention)) is not None]
+        values[text] = found[0]
+        if found[0] != found[-1]:
+            unsure.append(text)
+    return values, unsure
