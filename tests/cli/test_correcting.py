@@ -32,7 +32,8 @@ def test_set_keeps_each_fields_type(cli, store, item):
         ("--set=nota=12", "--set-json"),
         ("--set=lineas=2", "--set-json"),
         ("--set=urgente=si", "true or false"),
-        ("--set-json=monto=NaN", "not valid JSON"),
+        ("--set-json=monto=NaN", "cannot hold"),
+        ("--set=monto=12345678901234567.89", "cannot hold"),
         ("--unset=nope", "no field"),
     ],
 )

@@ -20,10 +20,13 @@ def test_the_advice_for_abandoned_items_keeps_the_selection(cli, filled):
     assert moved(filled) == {"abandoned": "new", "other": "abandoned"}
 
 
+def test_the_reference_option_narrows_the_named_items(cli, filled):
+    assert "does not match" in cli.error("cancel", "q", "failed", "--reference", "abandoned")
+    assert moved(filled) == {}
+
+
 def test_named_items_are_retried_with_a_note(cli, filled):
-    [result] = cli.json(
-        "retry", "q", "abandoned", "abandoned", "--reference", "cancelled", "--note", "Checked"
-    )
+    [result] = cli.json("retry", "q", "abandoned", "abandoned", "cancelled", "--note", "Checked")
     assert result["changed"] == 2
     assert moved(filled) == {"abandoned": "new", "cancelled": "new"}
     assert filled.get_history(filled.find_item("q", "abandoned"))[-1].detail["note"] == "Checked"

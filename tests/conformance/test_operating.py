@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from prefect_queue import InvalidInput, ItemNotFound, NotAllowed, QueueNotFound
+from prefect_queue.core.operations import ChangeItems
 from tests.support.items import drain, events, fail, fill, statuses, take
 
 
@@ -167,3 +168,59 @@ def test_a_claim_has_one_holder_until_it_ends_or_expires(store, clock):
         with store.claim("q", "export") as third:
             assert third
     assert store.list_claims("q") == []
+
+
+def test_the_bare_operation_guards_a_selection_as_the_methods_do(store):
+    fill(store, "ABC")
+    store.set_transaction_status(store.get_queue_item("q"), "failed", exception={"message": "No"})
+    store.abandon_item(store.get_queue_item("q"), "Stopped")
+    store.cancel_items("q", reference="C")
+    assert store.backend.run(ChangeItems("q", action="retry").checked()).changed == 1
+    for action, message in (("settle", "which items"), ("purge", "how old")):
+        with pytest.raises(InvalidInput, match=message):
+            store.backend.run(ChangeItems("q", action=action).checked())
+    assert [item.status for item in store.list_items("q")] == ["new", "abandoned", "cancelled"]
+
+
+def test_an_empty_filter_does_not_select_the_whole_queue(store):
+    fill(store, "AB")
+    with pytest.raises(InvalidInput, match="which items"):
+        store.settle_items("q", search="")
+    with pytest.raises(InvalidInput, match="every item"):
+        store.cancel_items("q", reference=None)
+    assert store.count_items("q", status="new") == 2
+
+
+def test_a_purged_failure_no_longer_waits_for_a_decision(store):
+    fill(store, "AB")
+    store.process_queue("q", lambda item: 1 / 0)
+    store.purge_items("q", 0, status="failed", reference="A")
+    status = store.get_status("q")
+    assert (status.counts["failed"], status.needs_decision) == (2, 1)
+    assert "1 failed, waiting for a decision." in status.explain()
+
+
+def test_an_accent_typed_as_two_characters_makes_no_second_queue_and_misses_no_item(store):
+    with pytest.raises(InvalidInput, match="Write 'Año'"):
+        store.create_queue("An\u0303o")
+    fill(store, ["Año-1"])
+    assert store.count_items("q", search="An\u0303o") == 1
+
+
+def test_an_update_brings_its_schedule_but_keeps_an_operators_priority(store):
+    for reference in "AB":
+        store.add_queue_item("q", {"n": 1}, reference=reference, defer_until=timedelta(days=9))
+    store.reprioritize_items("q", "low", reference="A")
+    for reference in "AB":
+        offer = {
+            "reference": reference,
+            "priority": "high",
+            "deadline": timedelta(days=1),
+            "defer_until": timedelta(0),
+        }
+        assert store.add_queue_item("q", {"n": 2}, **offer, update_waiting=True).updated
+    taken = [store.get_queue_item("q") for _ in "AB"]
+    assert [(item.reference, item.priority, bool(item.deadline)) for item in taken] == [
+        ("B", "high", True),
+        ("A", "low", True),
+    ]

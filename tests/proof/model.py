@@ -29,6 +29,7 @@ class Item:
     dispatched: dict | None = None
     """The content before an operator's first edit. Offering that again is no change."""
     touched: bool = False
+    reprioritized: bool = False
     purged: bool = False
     take: "Take | None" = None
     """The one take that may still report, on time or late."""
@@ -78,10 +79,19 @@ class Queue:
                 changed = content not in (item.content, item.dispatched)
                 if changed and update and item.status == "new" and not item.touched:
                     item.content = content
+                    self._reschedule(item, priority, defer, deadline)
                 return item, True, changed
         deadline = None if deadline is None else self.now + deadline
         self.items.append(Item(reference, content, priority, self.now + (defer or 0), deadline))
         return self.items[-1], False, False
+
+    def _reschedule(self, item, priority, defer, deadline):
+        if priority != "normal" and not item.reprioritized:
+            item.priority = priority
+        if deadline is not None:
+            item.deadline = self.now + deadline
+        if defer is not None and (defer or item.available_at > self.now):
+            item.available_at = self.now + defer
 
     def take_next(self):
         if self.paused:
@@ -147,6 +157,7 @@ class Queue:
     def reprioritize(self, item, priority):
         if item.purged or item.status == "successful":
             return False
+        item.reprioritized |= item.priority != priority
         item.priority = priority
         return True
 

@@ -149,6 +149,31 @@ def test_references_made_from_content_never_change(csv_file):
     assert references(read(csv_file([HEADER, INVOICES[0]]))) == ["row-9ff276a214376e0f8b7d-1"]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (BY_NUMBER, ReadOptions()),
+        (ReadOptions(), BY_NUMBER),
+        (BY_NUMBER, ReadOptions(reference="{proveedor}-{numero}")),
+        (ReadOptions(), ReadOptions(fields=["numero", "monto"])),
+    ],
+)
+def test_known_rows_are_not_queued_again_under_another_reference(store, run, csv_file, first, second):
+    run(csv_file(TABLE), first)
+    with pytest.raises(
+        SpreadsheetError, match=r"Row 3 of facturas.csv is in the queue as .* would run again"
+    ):
+        run(csv_file([HEADER, ["F-0", "Sol", 1], *INVOICES]), second)
+    assert store.count_items("q") == 3
+    assert run(csv_file([HEADER, ["F-1", "Sol", 1]]), second).added == 1
+
+
+def test_rows_can_be_repeated_on_purpose(run, csv_file):
+    path = csv_file(TABLE)
+    ways = [BY_NUMBER, ReadOptions(reference="{numero}-febrero"), ReadOptions(again=True)]
+    assert [run(path, options).added for options in ways] == [3, 3, 3]
+
+
 def test_again_does_not_get_around_a_reference(csv_file):
     with pytest.raises(SpreadsheetError, match="only once"):
         read(csv_file(TABLE), reference="numero", again=True)

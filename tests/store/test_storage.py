@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import closing
+from datetime import timedelta
 
 import psycopg
 import pytest
@@ -132,6 +133,25 @@ def test_a_copy_is_whole_and_leaves_the_original_paused(sqlite_url, postgres_url
             source.copy_to(target)
 
 
+def test_the_original_of_a_copy_reopens_only_by_force(store, postgres_url):
+    store.create_queue("q")
+    store.add_queue_item("q", {}, reference="A")
+    with connect(postgres_url) as target:
+        store.copy_to(target)
+    attempts = [
+        lambda: store.resume_queue("q"),
+        lambda: store.pause_queue("q", timedelta(seconds=1)),
+        lambda: store.add_queue_items("q", [{"specific_content": {}}]),
+        *[lambda: store.add_queue_item("q", {})] * 2,
+    ]
+    for attempt in attempts:
+        with pytest.raises(NotAllowed, match="copied to another store"):
+            attempt()
+    assert store.get_status("q").explain()[0].startswith("Copied to another store")
+    store.resume_queue("q", force=True)
+    assert drain(store) == ["A"]
+
+
 def test_a_copy_keeps_links_when_queue_ids_differ(store, postgres_url):
     populate(store)
     with connect(postgres_url) as target:
@@ -158,5 +178,6 @@ def test_a_copy_that_fails_leaves_no_half(store, postgres_url):
         with pytest.raises(KeyboardInterrupt):
             store.copy_to(target, on_progress=interrupt)
         assert target.list_queues() == []
+        assert not store.get_queue("q").moved
         store.copy_to(target)
         assert target.count_items("q") == 8

@@ -12,15 +12,13 @@ from prefect_queue.cli.listing import item_record
 from prefect_queue.cli.options import json_option, note_option, with_selection, with_store
 from prefect_queue.cli.showing import content_changes
 from prefect_queue.cli.targets import Targets, references_argument
-from prefect_queue.cli.user_code import load_json_object, parse_json
+from prefect_queue.cli.user_code import load_json_object
 from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import Status
 from prefect_queue.core.selection import Filters
+from prefect_queue.core.typed_values import NUMBER, parse_json, parse_number, refuse_two_readings
 from prefect_queue.facade import Store
 from prefect_queue.facade.operating import Changed, OnProgress
-
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_PERHAPS_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 @click.command()
@@ -121,17 +119,17 @@ def _existing(content: dict[str, Any], field: str) -> Any:
 def _like(present: object, field: str, text: str) -> object:
     """Reads typed text as the kind of value that the field holds, and never guesses."""
     if isinstance(present, str):
+        if NUMBER.fullmatch(present):  # An exact amount is kept as text.
+            refuse_two_readings(text)
         return text
     if isinstance(present, bool):
         if text.lower() not in ("true", "false"):
             raise InvalidInput(f"{field} is true or false, not {text!r}.")
         return text.lower() == "true"
     if isinstance(present, int | float):
-        if not _NUMBER.fullmatch(text):
+        if not NUMBER.fullmatch(text):
             raise InvalidInput(f"{field} is a number. Write it like 1234.5, not {text!r}.")
-        if _PERHAPS_THOUSANDS.fullmatch(text):
-            raise InvalidInput(f"{text} can be read two ways. Write {text.replace('.', '')} or {text}0.")
-        return parse_json(text, field)
+        return parse_number(text)
     if present is not None:
         raise InvalidInput(f"{field} holds several values. Change it with --set-json.")
     if re.fullmatch(r"-?[0-9.,]+|true|false|null", text):

@@ -7,10 +7,10 @@ import click
 from prefect_queue.cli import output
 from prefect_queue.cli.options import json_option, note_option, with_selection, with_store, yes_option
 from prefect_queue.cli.targets import Targets, as_options, references_argument
-from prefect_queue.cli.user_code import parse_json
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import Priority, QueueItem, Status
 from prefect_queue.core.selection import Filters
+from prefect_queue.core.typed_values import parse_json
 from prefect_queue.facade import Store
 
 _UNDECIDED = (Status.NEW, Status.FAILED, Status.ABANDONED)

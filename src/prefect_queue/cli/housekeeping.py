@@ -92,7 +92,7 @@ def delete(store: Store, name: str, yes: bool, as_json: bool) -> None:
 def copy(store: Store, names: tuple[str, ...], target_url: str, as_json: bool) -> None:
     """Copy queues with their history to another database.
 
-    Without names it copies them all. The originals are left paused, so that no item runs in both places.
+    Without names it copies them all. The originals are closed, so that no item runs in both places.
     """
     if not target_url:
         raise click.BadParameter("it is empty.", param_hint="--to")
@@ -110,4 +110,4 @@ def copy(store: Store, names: tuple[str, ...], target_url: str, as_json: bool) -
             ["Queue", "Items"], [(queue.queue_name, f"{queue.items:,}") for queue in copied], right={"Items"}
         )
     output.note(f"Copied to {target.location}")
-    output.note("The originals are paused. Point every dispatcher and performer at the new store.")
+    output.note("The originals stay paused and take no items. Point every process at the new store.")

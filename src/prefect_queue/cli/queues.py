@@ -93,11 +93,12 @@ def pause(store: Store, name: str, until: datetime | timedelta | None, as_json: 
 
 @click.command()
 @click.argument("name")
+@click.option("--force", is_flag=True, help="Also reopen a queue that was copied to another store.")
 @json_option
 @with_store
-def resume(store: Store, name: str, as_json: bool) -> None:
+def resume(store: Store, name: str, force: bool, as_json: bool) -> None:
     """End a pause."""
-    _report_pause(store.resume_queue(name), as_json)
+    _report_pause(store.resume_queue(name, force=force), as_json)
 
 
 def _report_pause(queue: Queue, as_json: bool) -> None:

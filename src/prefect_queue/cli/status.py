@@ -148,10 +148,10 @@ def _causes(queue: QueueStatus) -> Iterator[RenderableType]:
 
 def _advise(queue: QueueStatus) -> None:
     name = queue.queue.name
-    undecided = ",".join(kind for kind in (Status.ABANDONED, Status.FAILED) if queue.counts[kind])
+    undecided = ",".join(kind for kind, count in queue.undecided.items() if count)
     if undecided or queue.queue.paused:
         output.note()
     if undecided:
         output.suggest("To see what needs a decision", "items", name, "--status", undecided)
-    if queue.queue.paused:
+    if queue.queue.paused and not queue.queue.moved:
         output.suggest("To end the pause", "resume", name)

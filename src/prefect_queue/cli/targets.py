@@ -27,7 +27,7 @@ class Targets:
         self._store = store
         self._queue_name = queue_name
         self.filters = filters.copy()
-        wanted = [*references, self.filters.pop("reference")] if "reference" in filters else references
+        wanted = references or ([str(self.filters.pop("reference"))] if "reference" in filters else [])
         found = (store.find_item(queue_name, reference) for reference in wanted)
         self.named = list({item.id: item for item in found}.values())
         self._agreed_ids: list[str] | None = None

@@ -1,16 +1,16 @@
 """Loads what the user names on the command line: an object in their code, or a JSON file."""
 
 import importlib.util
-import json
 import sys
 import traceback
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.typed_values import parse_json
 
 _PROJECT_MARKS = ("pyproject.toml", "prefect.toml", "prefect.yaml", ".prefectignore")
 
@@ -85,16 +85,6 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"
 
 
-def parse_json(source: str | bytes, name: str) -> Any:
-    """Bytes may be in any of the Unicode encodings that editors and shells write."""
-    try:
-        return json.loads(source, parse_constant=_refuse_constant, object_pairs_hook=_refuse_repeats)
-    except UnicodeError:
-        raise InvalidInput(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{name} is not valid JSON: {error}.") from None
-
-
 def load_json_object(file: str) -> dict[str, Any]:
     """`-` is standard input."""
     name = "The input" if file == "-" else file
@@ -102,16 +92,3 @@ def load_json_object(file: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidInput(f'{name} must hold a JSON object, as in {{"field": ...}}.')
     return value
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")
-
-
-def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise ValueError(f"the field {key!r} appears twice")
-        fields[key] = value
-    return fields

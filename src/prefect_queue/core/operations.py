@@ -5,6 +5,7 @@ routes, their roles and the OpenAPI document all come from `OPERATIONS`.
 """
 
 import re
+import unicodedata
 from functools import cache
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar, get_args
 
@@ -15,12 +16,12 @@ from prefect_queue.core.access import Role, Token
 from prefect_queue.core.content import encode, encode_content, encode_json, normalize_reference, null
 from prefect_queue.core.errors import AccessDenied, InvalidInput
 from prefect_queue.core.fields import Count, JsonObject, Label, QueueName, Seconds, Text
-from prefect_queue.core.items import AddResult, Batch, HistoryEntry, NewItem, Priority, QueueItem
+from prefect_queue.core.items import AddResult, Batch, HistoryEntry, NewItem, Priority, QueueItem, Status
 from prefect_queue.core.limits import MAX_PAGE, MAX_TAKE
 from prefect_queue.core.overview import News, QueueStatus, Trends
 from prefect_queue.core.queues import Claim, Queue, check_queue_name
 from prefect_queue.core.reports import Receipt, Report
-from prefect_queue.core.selection import Selection
+from prefect_queue.core.selection import SAFE_TO_PURGE, Selection
 from prefect_queue.core.times import When
 
 Result = TypeVar("Result")
@@ -126,7 +127,9 @@ class PauseQueue(QueueOperation[Queue]):
 
 
 class ResumeQueue(QueueOperation[Queue]):
-    """End a pause."""
+    """End a pause. A queue that was copied to another store needs `force`."""
+
+    force: bool = False
 
 
 class DeleteQueue(QueueOperation[None]):
@@ -275,6 +278,8 @@ class Selecting(QueueOperation[Result]):
         super().normalize()
         if self.selection.reference is not None:
             self.selection.reference = normalize_reference(self.selection.reference)
+        if self.selection.search:
+            self.selection.search = unicodedata.normalize("NFC", self.selection.search)
 
 
 class Page(Struct):
@@ -310,7 +315,11 @@ class Step(Struct):
 
 
 class ChangeItems(Selecting[Step], kw_only=True):
-    """Retry, cancel, settle, re-prioritise, annotate or purge the next part of a selection."""
+    """Retry, cancel, settle, re-prioritise, annotate or purge the next part of a selection.
+
+    A retry that names no status, reference or ids means the failed items. Settling needs a selection.
+    A purge needs `finished_before`, and without a status means the successful and cancelled items.
+    """
 
     action: Literal["retry", "cancel", "settle", "reprioritize", "note", "purge"]
     after: Label | None = None
@@ -324,6 +333,15 @@ class ChangeItems(Selecting[Step], kw_only=True):
         self.output = encode_json(self.output, "output")
         if self.action == "note" and not (self.note or "").strip():
             raise InvalidInput("The note is empty.")
+        chosen = self.selection
+        if self.action == "retry" and (chosen.status, chosen.ids, chosen.reference) == (None, None, None):
+            chosen.status = [Status.FAILED]
+        if self.action == "settle" and chosen.is_everything():
+            raise InvalidInput("Say which items to settle, for instance by reference or status.")
+        if self.action == "purge":
+            if chosen.finished_before is None:
+                raise InvalidInput("Say how old the items to purge must be, with finished_before.")
+            chosen.status = list(SAFE_TO_PURGE) if chosen.status is None else chosen.status
 
 
 class EditItem(QueueOperation[QueueItem]):

@@ -40,14 +40,21 @@ class QueueStatus(Struct):
     """Items finished a second, lately."""
     holders: list[Holder]
     causes: list[Cause]
+    purged_failures: int = 0
 
     @property
     def total(self) -> int:
         return sum(self.counts.values())
 
     @property
+    def undecided(self) -> dict[Status, int]:
+        """The items that wait for a person. Nothing more can be done about a purged one."""
+        failed = self.counts[Status.FAILED] - self.purged_failures
+        return {Status.ABANDONED: self.counts[Status.ABANDONED], Status.FAILED: failed}
+
+    @property
     def needs_decision(self) -> int:
-        return self.counts[Status.FAILED] + self.counts[Status.ABANDONED]
+        return sum(self.undecided.values())
 
     @property
     def expected_finish(self) -> datetime | None:
@@ -60,7 +67,9 @@ class QueueStatus(Struct):
     def explain(self) -> list[str]:
         """Why things are, or are not, happening. What needs a person comes first."""
         lines = []
-        if self.queue.paused:
+        if self.queue.moved:
+            lines.append("Copied to another store, so it stays paused here and takes no items.")
+        elif self.queue.paused:
             until = self.queue.paused_until
             end = f"until {local_text(until, self.now)}" if until else "until it is resumed"
             lines.append(f"Paused by {self.queue.paused_by} {end}.")
@@ -68,7 +77,7 @@ class QueueStatus(Struct):
             lines.append(
                 f"{abandoned:,} abandoned, waiting for a decision: the work may or may not have been done."
             )
-        if failed := self.counts[Status.FAILED]:
+        if failed := self.undecided[Status.FAILED]:
             lines.append(f"{failed:,} failed, waiting for a decision.")
         if self.overdue:
             lines.append(f"{self.overdue:,} overdue.")

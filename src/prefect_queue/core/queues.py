@@ -1,5 +1,6 @@
 """A queue and its settings."""
 
+import unicodedata
 from datetime import datetime, timedelta
 from typing import Annotated, Any, TypedDict
 
@@ -78,6 +79,8 @@ class Queue(Struct):
     paused: bool = False
     paused_until: datetime | None = None
     paused_by: str | None = None
+    moved: bool = False
+    """It was copied to another store. It stays paused and takes no items until it is resumed by force."""
     existed: bool = False
     """Set by `create_queue`: the queue was there already, and its settings were left alone."""
 
@@ -89,6 +92,11 @@ def check_queue_name(name: object) -> None:
         raise InvalidInput(f"The queue name has {len(name)} characters; the limit is {MAX_QUEUE_NAME}.")
     if not name.isprintable() or name != name.strip():
         raise InvalidInput(f"The queue name {name!r} has a stray space or a control character.")
+    if not unicodedata.is_normalized("NFC", name):  # It would look just like another queue's.
+        raise InvalidInput(
+            f"The queue name {name!a} has an accent as a character of its own. "
+            f"Write {unicodedata.normalize('NFC', name)!r}."
+        )
 
 
 class Claim(Struct):

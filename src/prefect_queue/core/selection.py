@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from prefect_queue.core.content import normalize_reference
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.fields import Count, Label, Text
 from prefect_queue.core.items import Status
 from prefect_queue.core.times import Moment, When, to_when
+
+SAFE_TO_PURGE = (Status.SUCCESSFUL, Status.CANCELLED)
+"""Failed items still wait for a decision, so they go only when named by status."""
 
 
 class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,6 +35,9 @@ class Selection(Struct, omit_defaults=True, forbid_unknown_fields=True):
     added_before: When | None = None
     finished_after: When | None = None
     finished_before: When | None = None
+
+    def is_everything(self) -> bool:
+        return replace(self, search=self.search or None, purged=self.purged or None) == Selection()
 
 
 class Filters(TypedDict, total=False):

@@ -59,8 +59,9 @@ class Administering(Connected):
         """Performers finish the item in hand and stop. Items can still be added."""
         return self._ask(PauseQueue(name, to_when(until, "until")))
 
-    def resume_queue(self, name: str) -> Queue:
-        return self._ask(ResumeQueue(name))
+    def resume_queue(self, name: str, *, force: bool = False) -> Queue:
+        """Ends a pause. A queue that was copied to another store needs `force`."""
+        return self._ask(ResumeQueue(name, force))
 
     def delete_queue(self, name: str) -> None:
         """Deletes a queue for good, references included. Refused while any item is in progress."""

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from prefect_queue.core.content import encode_content, encode_json
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.core.items import QueueItem, Status, to_priority
+from prefect_queue.core.items import QueueItem, to_priority
 from prefect_queue.core.operations import ChangeItems, EditItem
-from prefect_queue.core.selection import Filters, to_selection
+from prefect_queue.core.selection import SAFE_TO_PURGE, Filters, to_selection
 from prefect_queue.core.times import Duration, to_seconds
 from prefect_queue.facade.base import Connected, id_of
 
@@ -46,8 +46,6 @@ class Operating(Connected):
         Unless a status, a reference or ids say otherwise, it means the failed ones: an abandoned item may
         have been done already, so it is never swept along.
         """
-        if all(filters.get(name) is None for name in ("status", "ids", "reference")):
-            filters["status"] = Status.FAILED
         change = ChangeItems(queue_name, action="retry", force=force, note=note)
         return self._change(change, filters, on_progress)
 
@@ -72,8 +70,6 @@ class Operating(Connected):
         **filters: Unpack[Filters],
     ) -> Changed:
         """Marks new, failed or abandoned items successful by hand."""
-        if all(value is None or value is False for value in filters.values()):
-            raise InvalidInput("Say which items to settle, for instance with reference= or status=.")
         change = ChangeItems(queue_name, action="settle", output=encode_json(output, "output"), note=note)
         return self._change(change, filters, on_progress)
 
@@ -119,6 +115,8 @@ class Operating(Connected):
         return self._change(ChangeItems(queue_name, action="purge"), purged, on_progress)
 
     def _change(self, change: ChangeItems, filters: Filters, on_progress: OnProgress) -> Changed:
+        if filters.get("reference", "") is None:  # As from an item that has none.
+            raise InvalidInput("reference=None would select every item. Select that item with ids=[item.id].")
         total = Changed()
         change.selection = to_selection(filters)
         while True:
@@ -133,13 +131,10 @@ class Operating(Connected):
 
 
 def purge_filters(older_than: Duration, filters: Filters) -> Filters:
-    """What a purge selects. `finished_before` pins the cut-off that `older_than` would let drift.
-
-    Failed items still wait for a decision, so they go only when named by status.
-    """
+    """What a purge selects. `finished_before` pins the cut-off that `older_than` would let drift."""
     return {
         **filters,
-        "status": filters.get("status") or [Status.SUCCESSFUL, Status.CANCELLED],
+        "status": filters.get("status") or list(SAFE_TO_PURGE),
         "finished_before": filters.get("finished_before")
         or -timedelta(seconds=min(to_seconds(older_than, "older_than"), 10**12)),
         "purged": False,

@@ -12,6 +12,7 @@ from prefect_queue.spreadsheets.faults import BadRows, Fault, counted, rows_at_f
 from prefect_queue.spreadsheets.formats import Source
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.reading import Transform, read_items
+from prefect_queue.spreadsheets.renamed_rows import refuse_renamed_rows
 
 
 @dataclass
@@ -75,6 +76,8 @@ def dispatch(
     reading = read_items(source, options, transform=transform, schema=schema)
     if reading.faults and not options.skip_bad_rows:
         raise BadRows(reading.faults)
+    if not options.again:
+        refuse_renamed_rows(store, queue_name, source, options, reading, transform)
     batch = store.start_batch(queue_name, file=reading.file, sheet=reading.sheet, options=options.to_json())
     if add:
         result = add(reading.items, batch.id)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from prefect_queue.core.content import decode, differing_fields, digest
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.core.items import AddResult, ContentChange, Event, NewItem, QueueItem, Status
-from prefect_queue.core.lifecycle import PRIORITIES, WAITING, Change, State
+from prefect_queue.core.items import AddResult, ContentChange, Event, NewItem, Priority, QueueItem, Status
+from prefect_queue.core.lifecycle import PRIORITIES, WAITING, Change, Standing, State
 from prefect_queue.core.operations import Adding, AddItem, AddItems
 from prefect_queue.core.schemas import require_fit
 from prefect_queue.core.times import NEVER, Micros, to_datetime, to_micros
@@ -70,12 +70,8 @@ def add_plain_item(connection: Connection, call: tuple[QueueRow, AddItem, str]) 
 
 def is_plain(queue: QueueRow, operation: AddItem) -> bool:
     item = operation.item
-    return (operation.batch, item.defer_until, item.deadline, queue.settings.schema) == (
-        None,
-        None,
-        None,
-        None,
-    )
+    special = (operation.batch, item.defer_until, item.deadline, queue.settings.schema)
+    return special == (None, None, None, None) and not queue.moved
 
 
 def add_item(session: Session, operation: AddItem) -> QueueItem:
@@ -122,7 +118,8 @@ def _add_for(session: Session, queue: QueueRow, operation: Adding[Any], items: S
     return added
 
 
-def check_fit(queue: QueueRow, items: Sequence[NewItem]) -> None:
+def check_accepts(queue: QueueRow, items: Sequence[NewItem]) -> None:
+    queue.require_not_moved()
     if queue.settings.schema is not None:
         for item in items:
             require_fit(queue.settings.schema, decode(item.specific_content), item.reference)
@@ -137,7 +134,7 @@ def add(
     parent: int | None = None,
     update_waiting: bool = False,
 ) -> Added:
-    check_fit(queue, items)
+    check_accepts(queue, items)
     keys: dict[Any, int] = dict(
         session.rows(  # type: ignore[arg-type]
             "SELECT reference, id FROM {items} WHERE reference IN :references AND queue_id + 0 = :queue_id",
@@ -214,21 +211,35 @@ def _compare(
         elif differing_fields(decode(content), new) and (
             fields := differing_fields(decode(dispatched or content), new)
         ):
-            updated = update and _update_waiting(session, key, text)
+            updated = update and _update_waiting(session, key, item)
             changes.append(ContentChange(str(item.reference), fields, updated))
             if updated:
                 stored[key][0] = text
     return changes
 
 
-def _update_waiting(session: Session, key: int, content: str) -> bool:
+def _update_waiting(session: Session, key: int, offered: NewItem) -> bool:
     untouched = """id = :id AND taken_at IS NULL AND dispatched IS NULL
         AND NOT EXISTS (SELECT 1 FROM {history} WHERE item_id = :id AND attempt IS NOT NULL) {for_update}"""
     for item in session.standings(untouched, id=key):
         if item.state in WAITING:
-            before = decode(session.value("SELECT content FROM {items} WHERE id = :id", id=key))
-            session.write(
-                [Change(item, Event.UPDATED, {"content": content}, {"before": {"specific_content": before}})]
-            )
+            content = session.value("SELECT content FROM {items} WHERE id = :id", id=key)
+            detail = {"before": {"specific_content": decode(content)}}
+            session.write([Change(item, Event.UPDATED, _updates(session, item, offered), detail)])
             return True
     return False
+
+
+def _updates(session: Session, item: Standing, offered: NewItem) -> dict[str, Any]:
+    """The new content, and what is offered of a schedule. An operator's choice of priority stands."""
+    [row] = _rows([item.id], [offered], session.now)
+    new = dict(zip(_VARYING, row, strict=True))
+    names = ["content"] if offered.deadline is None else ["content", "deadline"]
+    if offered.defer_until is not None and max(item.state_at, new["state_at"]) > session.now:
+        names += ["state", "state_at"]
+    chosen = "SELECT 1 FROM {history} WHERE item_id = :id AND event = :event"
+    if offered.priority != Priority.NORMAL and not session.value(
+        chosen, id=item.id, event=Event.REPRIORITIZED.value
+    ):
+        names.append("priority")
+    return {name: new[name] for name in names}

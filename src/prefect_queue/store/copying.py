@@ -1,11 +1,12 @@
 """Copies queues, row for row, from one database to another."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from prefect_queue.core.errors import InvalidInput, NotAllowed
+from prefect_queue.core.errors import InvalidInput, NotAllowed, QueueError
 from prefect_queue.core.times import NEVER
 from prefect_queue.store import queues, upkeep
 from prefect_queue.store.backend import Backend
@@ -44,10 +45,21 @@ def copy_queues(
     target.transact(lambda session: _require_absent(session, names), write=False)
     originals = source.transact(lambda session: _pause(session, names), write=True)
     copier = _Copier(originals, on_progress)
-    return source.transact(
-        lambda reading: target.transact(lambda writing: copier.copy(reading, writing), write=True),
-        write=False,
-    )
+    try:
+        return source.transact(
+            lambda reading: target.transact(lambda writing: copier.copy(reading, writing), write=True),
+            write=False,
+        )
+    except BaseException:
+        with suppress(QueueError):  # Unless the copy surely failed, the originals stay closed.
+            target.transact(lambda session: _require_absent(session, names), write=False)
+            source.transact(lambda session: _unmark(session, originals), write=True)
+        raise
+
+
+def _unmark(session: Session, originals: list[QueueRow]) -> None:
+    for queue in originals:
+        queues.revise(session, queue, moved=queue.moved)
 
 
 def _require_absent(session: Session, names: Sequence[str]) -> None:
@@ -60,9 +72,7 @@ def _pause(session: Session, names: Sequence[str]) -> list[QueueRow]:
     originals = [session.queue(name, lock=True) for name in dict.fromkeys(names)]
     for queue in originals:
         queues.require_idle(session, queue)
-        queues.revise(
-            session, queue, paused_until=NEVER, paused_by=f"{session.actor}, for a copy to another store,"
-        )
+        queues.revise(session, queue, paused_until=NEVER, paused_by=session.actor, moved=1)
     return originals
 
 

@@ -33,6 +33,10 @@ _FIGURES = f"""SELECT {", ".join(_count(in_state(state)) for state in State)},
         + {_count("queue_id = :queue_id AND state = {DEFERRED} AND deadline < {NEVER} AND deadline < :now")},
     (SELECT min(state_at) FROM {{items}} WHERE {_DEFERRED} AND state_at > :now),
     (SELECT min(state_at) FROM {{items}} WHERE {_DEFERRED} AND state_at <= :now), {_OLDEST}"""
+# A purge erases the cause, so these stand together in the index of causes.
+_PURGED_FAILURES = "SELECT " + _count(
+    "queue_id = :queue_id AND state >= {FAILED} AND cause IS NULL AND purged = 1"
+)
 
 
 def get_status(session: Session, operation: GetStatus) -> list[QueueStatus]:
@@ -61,6 +65,7 @@ def _status(session: Session, queue: QueueRow, causes: int) -> QueueStatus:
         rate=_rate(session, queue) if figures[State.SUCCESSFUL] or troubled else 0,
         holders=_holders(session, queue) if figures[State.HELD] else [],
         causes=_causes(session, queue, causes) if troubled and causes else [],
+        purged_failures=session.value(_PURGED_FAILURES, queue_id=queue.id) if figures[State.FAILED] else 0,
     )
 
 

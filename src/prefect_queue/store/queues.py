@@ -50,11 +50,17 @@ def configure_queue(session: Session, operation: ConfigureQueue) -> Queue:
 
 def pause_queue(session: Session, operation: PauseQueue) -> Queue:
     until = NEVER if operation.until is None else to_micros(operation.until, session.now)
-    return revise(session, session.queue(operation.queue), paused_until=until, paused_by=session.actor)
+    queue = session.queue(operation.queue, lock=True)
+    if until != NEVER:
+        queue.require_not_moved()
+    return revise(session, queue, paused_until=until, paused_by=session.actor)
 
 
 def resume_queue(session: Session, operation: ResumeQueue) -> Queue:
-    return revise(session, session.queue(operation.queue), paused_until=0, paused_by=None)
+    queue = session.queue(operation.queue, lock=True)
+    if not operation.force:
+        queue.require_not_moved()
+    return revise(session, queue, paused_until=0, paused_by=None, moved=0)
 
 
 def delete_queue(session: Session, operation: DeleteQueue) -> None:

@@ -2,13 +2,13 @@
 
 from prefect_queue.core import lifecycle
 from prefect_queue.core.content import NULL, decode, differing_fields, encode
-from prefect_queue.core.errors import InvalidInput, LockLost, QueueNotFound
+from prefect_queue.core.errors import InvalidInput, LockLost, NotAllowed, QueueNotFound
 from prefect_queue.core.items import Event
 from prefect_queue.core.lifecycle import STATUSES, Change, Standing, State
 from prefect_queue.core.operations import Renewed, RenewLocks, SaveCheckpoint
 from prefect_queue.core.reports import Receipt, Report, unchained
 from prefect_queue.core.times import SECOND, to_datetime
-from prefect_queue.store.adding import add, check_fit
+from prefect_queue.store.adding import add, check_accepts
 from prefect_queue.store.rows import QueueRow, id_text
 from prefect_queue.store.session import Session
 from prefect_queue.store.upkeep import IS_HELD
@@ -44,8 +44,8 @@ def _chain(session: Session, item: Standing, report: Report) -> tuple[Report, st
             for name, queue in queues.items()
         ]
         for queue, items in groups:
-            check_fit(queue, items)
-    except (QueueNotFound, InvalidInput) as error:
+            check_accepts(queue, items)
+    except (QueueNotFound, InvalidInput, NotAllowed) as error:
         exception = unchained(str(error))
         refused = Report(
             report.item_id, report.lock_token, "abandoned", report.output, report.run_id, exception

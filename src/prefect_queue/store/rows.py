@@ -1,12 +1,14 @@
 """Between rows and the objects that users see."""
 
 import re
+import shlex
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from prefect_queue.core.content import decode
+from prefect_queue.core.errors import NotAllowed
 from prefect_queue.core.items import Checkpoint, QueueItem, Status
 from prefect_queue.core.lifecycle import PRIORITIES, STATUSES, Standing, State
 from prefect_queue.core.queues import Queue, QueueSettings
@@ -25,7 +27,7 @@ FRESH_ITEM_COLUMNS = """id, reference, content, priority, attempts, created_at, 
 """What a take must read. The rest of the item follows from the take itself."""
 ITEM_COLUMNS = f"{FRESH_ITEM_COLUMNS}, state, state_at, output, taken_at, run_id, purged"
 STANDING_COLUMNS = ", ".join(Standing.__struct_fields__)
-QUEUE_COLUMNS = "id, name, settings, revision, created_at, paused_until, paused_by"
+QUEUE_COLUMNS = "id, name, settings, revision, created_at, paused_until, paused_by, moved"
 
 
 def id_text(key: int) -> str:
@@ -46,6 +48,7 @@ class QueueRow(Struct):
     created_at: Micros
     paused_until: Micros
     paused_by: str | None
+    moved: int
 
     @classmethod
     def read(cls, row: Row) -> "QueueRow":
@@ -69,8 +72,15 @@ class QueueRow(Struct):
         key = id_key(item_id)
         return key if key // ID_SPAN == self.id else 0
 
+    def require_not_moved(self) -> None:
+        if self.moved:
+            raise NotAllowed(
+                f"{self.name!r} was copied to another store, so use it there. Reopened here, its items could run "
+                f"in both. To reopen it all the same: prefect-queue resume {shlex.quote(self.name)} --force"
+            )
+
     def public(self, now: Micros) -> Queue:
-        queue = Queue(self.name, self.settings, to_datetime(self.created_at))
+        queue = Queue(self.name, self.settings, to_datetime(self.created_at), moved=bool(self.moved))
         if self.paused_until > now:
             queue.paused, queue.paused_by = True, self.paused_by
             queue.paused_until = optional_datetime(self.paused_until)

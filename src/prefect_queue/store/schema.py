@@ -15,7 +15,8 @@ _VERSION_1 = (
         revision BIGINT NOT NULL DEFAULT 1,
         created_at BIGINT NOT NULL,
         paused_until BIGINT NOT NULL DEFAULT 0,
-        paused_by TEXT
+        paused_by TEXT,
+        moved SMALLINT NOT NULL DEFAULT 0
     )""",
     """CREATE TABLE {items} (
         id {given_key},

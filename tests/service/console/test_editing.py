@@ -32,6 +32,7 @@ def test_a_value_gets_the_type_chosen(store, ana, ended, kind, typed, stored):
         ("number", "1,5", "decimal point"),
         ("number", "007", "leading zero"),
         ("number", "1.500", "Write 1500 or 1.5"),
+        ("number", "1.234", "Write 1234 or 1.2340"),
         ("number", "12345678901234567.89", "cannot hold"),
         ("number", "1e999", "cannot hold"),
         ("number", "9" * 5000, "too long"),

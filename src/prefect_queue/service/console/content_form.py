@@ -1,22 +1,17 @@
 """An item's content as a form, and back. A field that was not touched keeps its very value."""
 
-import json
 import re
-from collections import Counter
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.typed_values import NUMBER, parse_json, parse_number, refuse_two_readings
 from prefect_queue.service.console.rendering import json_text
 from prefect_queue.service.console.visits import Visit
 
 KINDS = {"text": "Text", "number": "Number", "boolean": "True or false", "null": "Empty", "json": "JSON"}
 MOST_ROWS = 500
 """Content with more fields than this is edited as one JSON text."""
-
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{2}0")
 
 
 @dataclass
@@ -64,17 +59,21 @@ def read_rows(visit: Visit, original: dict[str, Any]) -> tuple[list[Row], dict[s
                 raise InvalidInput("Each field needs a name of its own.")
             if not row.removed:
                 untouched = not new and (row.kind, row.text) == _shown(before[index][1])
-                content[name] = before[index][1] if untouched else _value(row)
+                content[name] = (
+                    before[index][1] if untouched else _value(row, None if new else before[index][1])
+                )
         except InvalidInput as error:
             row.problem = str(error)
     return rows, content
 
 
-def _value(row: Row) -> Any:
+def _value(row: Row, earlier: Any) -> Any:
     text = row.text.strip()
     match row.kind:
         case "text":
-            return row.text
+            if isinstance(earlier, str) and NUMBER.fullmatch(earlier):  # An exact amount is kept as text.
+                refuse_two_readings(text)
+            return row.text.strip("\n")  # Enter, pressed to save, adds a line.
         case "number":
             return parse_number(text)
         case "boolean":
@@ -87,42 +86,3 @@ def _value(row: Row) -> Any:
             return None
         case _:
             return parse_json(text)
-
-
-def parse_number(text: str) -> int | float:
-    if not _NUMBER.fullmatch(text):
-        raise InvalidInput(
-            "Write a number such as 1234.56, with a decimal point and no thousands separator or leading zero."
-        )
-    if _LIKE_THOUSANDS.fullmatch(text):
-        raise InvalidInput(f"{text} can be read two ways. Write {text.replace('.', '')} or {float(text)}.")
-    number: int | float = parse_json(text)
-    return number
-
-
-def parse_json(text: str) -> Any:
-    """JSON as it was typed: what could only be stored as something else is refused."""
-    try:
-        return json.loads(text, parse_float=_exact, parse_constant=_exact, object_pairs_hook=_distinct)
-    except InvalidInput:
-        raise
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise InvalidInput(f"This is not valid JSON: {error.msg.lower()} ({where}).") from None
-    except (ValueError, ArithmeticError, RecursionError):
-        raise InvalidInput("This is too long a number, or is nested too deeply.") from None
-
-
-def _exact(text: str) -> float:
-    number = float(text)
-    if not Decimal(text).is_finite() or Decimal(repr(number)) != Decimal(text):
-        raise InvalidInput(f"A number cannot hold {text[:40]} exactly. Store it as text.")
-    return number
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
-        raise InvalidInput(f"The field {name[:100]!r} is given twice.")
-    return fields

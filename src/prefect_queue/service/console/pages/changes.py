@@ -14,8 +14,8 @@ from starlette.responses import Response
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import QueueItem, Status
 from prefect_queue.core.selection import Filters
+from prefect_queue.core.typed_values import parse_json
 from prefect_queue.facade.operating import Changed
-from prefect_queue.service.console.content_form import parse_json
 from prefect_queue.service.console.rendering import counted
 from prefect_queue.service.console.searches import Search
 from prefect_queue.service.console.visits import Visit

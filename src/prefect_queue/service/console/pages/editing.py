@@ -8,7 +8,8 @@ from starlette.responses import Response
 from prefect_queue.core.content import encode
 from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import QueueItem, Status
-from prefect_queue.service.console.content_form import KINDS, MOST_ROWS, Row, parse_json, read_rows, rows_of
+from prefect_queue.core.typed_values import parse_json
+from prefect_queue.service.console.content_form import KINDS, MOST_ROWS, Row, read_rows, rows_of
 from prefect_queue.service.console.rendering import json_text
 from prefect_queue.service.console.visits import Visit
 

@@ -28,8 +28,7 @@ def overview(visit: Visit) -> Response:
 
 def _urgency(status: QueueStatus) -> tuple[bool | str, ...]:
     signs = (
-        status.counts[Status.ABANDONED],
-        status.counts[Status.FAILED],
+        *status.undecided.values(),
         status.overdue,
         status.queue.paused,
     )

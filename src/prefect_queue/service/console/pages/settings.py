@@ -10,8 +10,8 @@ from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import Status
 from prefect_queue.core.queues import QueueSettings, SettingChanges
 from prefect_queue.core.selection import Filters
+from prefect_queue.core.typed_values import parse_json
 from prefect_queue.facade.operating import purge_filters
-from prefect_queue.service.console.content_form import parse_json
 from prefect_queue.service.console.rendering import counted, json_text
 from prefect_queue.service.console.visits import Visit
 

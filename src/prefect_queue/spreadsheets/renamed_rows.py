@@ -1,0 +1,56 @@
+"""Stops rows that a queue already has from being queued again under another kind of reference."""
+
+from dataclasses import replace
+
+from prefect_queue.core.content import decode, differing_fields
+from prefect_queue.facade import Store
+from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.formats import Source
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.reading import Reading, Transform, read_items
+
+_RECENT_BATCHES = 20
+_ROWS_TRIED = 50
+
+
+def refuse_renamed_rows(
+    store: Store,
+    queue_name: str,
+    source: Source,
+    options: ReadOptions,
+    reading: Reading,
+    transform: Transform | None,
+) -> None:
+    """Where the latest file was keyed by other columns, looks up some of these rows as it would have."""
+    batches = store.list_batches(queue_name, limit=_RECENT_BATCHES)
+    latest = next((batch for batch in batches if batch.file), None)
+    if latest is None:
+        return
+    try:
+        earlier = ReadOptions.from_json(latest.options)
+        if _key(earlier) == _key(options):
+            return
+        as_before = replace(options, reference=earlier.reference, fields=earlier.fields)
+        rows = read_items(source, as_before, transform=transform).items
+    except SpreadsheetError:  # It lacks those columns, so it is another kind of file.
+        return
+    references = {item.source_row: item.reference for item in reading.items}
+    for row in [*rows[:: len(rows) // _ROWS_TRIED + 1], *rows[-1:]]:
+        if references.get(row.source_row, row.reference) == row.reference:
+            continue
+        for known in store.list_items(queue_name, reference=row.reference):
+            if known.purged or not differing_fields(known.specific_content, decode(row.specific_content)):
+                how = f"the reference {earlier.reference}" if earlier.reference else "no reference column"
+                raise SpreadsheetError(
+                    f"Row {row.source_row} of {reading.file} is in the queue as {known.label}, because "
+                    f"{latest.file} was dispatched with {how}. Read this way it would run again, so nothing "
+                    "was added. Dispatch it the same way, or without the rows that are queued already.",
+                    "reference",
+                )
+
+
+def _key(options: ReadOptions) -> list[str]:
+    """The columns that make a row's reference. Without a reference, the fields do."""
+    columns = options.reference_columns() or ["", *(field.column for field in options.parsed_fields())]
+    return sorted(map(fold, columns))
