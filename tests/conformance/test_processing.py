@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -82,3 +83,41 @@ def test_a_lock_lost_in_the_loop_is_counted_and_the_loop_goes_on(store, clock):
     fill(store, "AB")
     summary = store.process_queue("q", handler)
     assert (summary.lock_lost, statuses(store)) == (1, {"A": "cancelled", "B": "successful"})
+
+
+async def pay(item):
+    return "paid"
+
+
+async def forgets_to_await(item):
+    return pay(item)
+
+
+def submits_a_failure(item):
+    with ThreadPoolExecutor() as pool:
+        return [pool.submit(int, "no number")]
+
+
+@pytest.mark.parametrize(
+    ("handler", "status", "told"),
+    [
+        (forgets_to_await, "successful", "paid"),
+        (lambda item: {"pago": pay(item)}, "failed", "pay() was never awaited"),
+        (lambda item: BusinessError("No order"), "failed", "No order"),
+        (submits_a_failure, "failed", "no number"),
+    ],
+)
+def test_a_result_that_stands_for_work_is_no_success_until_that_is_done(store, handler, status, told):
+    fill(store, "A")
+    store.process_queue("q", handler)
+    item = store.find_item("q", "A")
+    assert item.status == status
+    assert told in (item.output or item.exception["message"])
+
+
+def test_a_loop_cannot_report_a_coroutine_as_a_success(store):
+    fill(store, "A")
+    item = store.get_queue_item("q")
+    with pytest.raises(BusinessError, match="never awaited"):
+        store.set_transaction_status(item, "successful", output=pay(item))
+    assert store.abandon_item(item, "The loop stopped").status == "abandoned"

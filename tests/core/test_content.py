@@ -136,3 +136,8 @@ with temporary_store() as store:
 def test_limits_hold_under_a_cap_on_memory_and_time():
     result = subprocess.run([sys.executable, "-c", LIMITS], capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_row_with_a_repeated_label_loses_no_value():
+    with pytest.raises(InvalidInput, match="'monto' twice"):
+        encode_content(pd.Series([1, 2], index=["monto", "monto"]))

@@ -9,7 +9,7 @@ from prefect import flow, task
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.states import Completed, Failed
 
-from prefect_queue import InvalidInput
+from prefect_queue import InvalidInput, Success
 from prefect_queue.tasks import TooManyFailures, process_queue
 from tests.support.outcomes import OUTCOMES, decide
 from tests.support.prefect_records import finished_task_runs, new_queue, statuses, subflow_runs
@@ -185,3 +185,49 @@ def test_a_handler_that_cannot_work_is_refused_before_any_item_is_taken(store, h
     with pytest.raises(InvalidInput, match="handler"):
         perform(store, queue, handler).result()
     assert statuses(store, queue) == {"A": "new"}
+
+
+@task
+def refuse_payment(item):
+    raise RuntimeError("bank down")
+
+
+async def submit_from_a_coroutine(item):
+    return refuse_payment.submit(item)
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        lambda item: {"pago": refuse_payment.submit(item)},
+        lambda item: refuse_payment.map([item]),
+        submit_from_a_coroutine,
+        flow(lambda item: Success({"pago": refuse_payment.submit(item)}), name="chaining"),
+    ],
+)
+def test_a_failed_future_anywhere_in_the_result_fails_the_item(store, handler):
+    queue = new_queue(store, "A")
+    perform(store, queue, handler)
+    item = store.find_item(queue, "A")
+    assert (item.status, item.exception["message"]) == ("failed", "bank down")
+
+
+def test_futures_in_the_result_are_stored_as_their_values(store):
+    queue = new_queue(store, "A")
+    seven = task(lambda: 7)
+    flow(lambda: store.process_queue(queue, lambda item: {"pago": seven.submit()}))()
+    assert store.find_item(queue, "A").output == {"pago": 7}
+
+
+@pytest.mark.parametrize("kind", [task, flow])
+def test_a_method_can_be_the_handler(store, kind):
+    class Robot:
+        name = "Ana"
+
+        @kind
+        def pay(self, item):
+            return f"{self.name} paid {item.reference}"
+
+    queue = new_queue(store, "A")
+    perform(store, queue, Robot().pay)
+    assert store.find_item(queue, "A").output == "Ana paid A"

@@ -85,6 +85,16 @@ def test_get_queue_item_is_never_answered_from_the_cache(store, sqlite_url):
     assert performer() == ["A", "B", "C"]
 
 
+def test_a_users_task_around_a_take_is_not_answered_from_the_cache(store):
+    queue = new_queue(store, "ABC")
+
+    @task
+    def next_invoice():
+        return get_queue_item(queue, store=store)
+
+    assert flow(lambda: [next_invoice().reference for _ in range(3)])() == ["A", "B", "C"]
+
+
 @pytest.mark.parametrize(
     "caching", [{"cache_policy": TASK_SOURCE}, {"result_storage_key": "always-the-same"}]
 )

@@ -1,5 +1,6 @@
 """Real performer processes, stopped in mid-item. A stop is no `Exception`, so it passes a loop's `except`."""
 
+import asyncio
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 from prefect import flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 
-from prefect_queue.tasks import process_queue
+from prefect_queue import QueueError
+from prefect_queue.tasks import get_queue_item, process_queue, set_transaction_status
 from tests.support import stoppable_performer
 from tests.support.prefect_records import events, new_queue, statuses
 
@@ -85,3 +87,42 @@ def test_a_performers_timeout_leaves_nothing_in_progress(store, monkeypatch, con
         assert statuses(store, queue) == {ref: "abandoned" if ref in running else "new" for ref in "ABC"}
     finally:
         released.set()
+
+
+@pytest.mark.parametrize("form", ["process", "loop"])
+def test_an_async_performer_that_is_cancelled_takes_no_more(store, form):
+    queue = new_queue(store, "ABC")
+
+    @flow
+    async def performer():
+        cancel = asyncio.current_task().cancel  # What Ctrl-C does under asyncio.run.
+        if form == "process":
+            process_queue(queue, lambda item: cancel(), store=store)
+        while item := get_queue_item(queue, store=store):
+            set_transaction_status(item, "successful", output=cancel())
+
+    with pytest.raises((asyncio.CancelledError, QueueError)):
+        asyncio.run(performer())
+    assert statuses(store, queue) == {"A": "successful", "B": "new", "C": "new"}
+
+
+def test_a_performer_in_a_thread_takes_no_more_once_its_flow_has_ended(store):
+    queue = new_queue(store, "ABC")
+    started, ended = threading.Event(), threading.Event()
+
+    def handle(item):
+        started.set()
+        return ended.wait(60)
+
+    @flow
+    async def performer():
+        working = asyncio.create_task(asyncio.to_thread(store.process_queue, queue, handle))
+        await asyncio.to_thread(started.wait, 60)
+        raise ConnectionError(working.get_name())
+
+    async def run():
+        await performer(return_state=True)
+        ended.set()
+
+    asyncio.run(run())
+    assert statuses(store, queue) == {"A": "successful", "B": "new", "C": "new"}

@@ -8,7 +8,7 @@ import pytest
 from prefect import flow
 from prefect.context import AsyncClientContext, SyncClientContext
 
-from prefect_queue import DuplicateReference, Success
+from prefect_queue import DuplicateReference, InvalidInput, Success
 from prefect_queue.tasks import (
     add_queue_item,
     add_queue_items,
@@ -159,3 +159,21 @@ def test_items_added_from_subflows_or_by_chaining_are_announced_together(store, 
     flow(lambda: process_queue(queue, handler, store=store))()
     assert store.count_items(following) == 4
     assert events(following) == {"items.added": [{"queue": following, "added": 4}]}
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda queue, row, store: add_queue_item(queue, row, "F-1", store=store),
+        lambda queue, row, store: add_queue_item.map(queue, [row], ["F-1"], store=store),
+        lambda queue, row, store: add_queue_item(row, queue, store=store),
+        lambda queue, row, store: set_transaction_status(row, "successful", store=store),
+    ],
+)
+def test_misplaced_arguments_are_refused_without_showing_content(store, caplog, mistake):
+    queue, row = new_queue(store), {"iban": "ES91" + "2100"}
+    with pytest.raises(InvalidInput) as refusal:
+        flow(lambda: mistake(queue, row, store))()
+    assert "Encountered exception" in caplog.text
+    names = [getattr(record, "task_run_name", "") for record in caplog.records]
+    assert row["iban"] not in f"{refusal.value} {caplog.text} {names}"

@@ -41,10 +41,18 @@ def encode_content(content: object) -> Raw:
         if isinstance(content, Raw):
             content = _parse(content, "specific_content")
         elif type(content).__name__ == "Series":
-            content = content.to_dict()  # type: ignore[attr-defined]
+            content = _series_fields(content)
         if not isinstance(content, Mapping):
             raise InvalidInput(f"specific_content must be a mapping, not {type(content).__name__}.")
     return encode_json(content, "specific_content")
+
+
+def _series_fields(series: Any) -> Any:
+    if not series.index.is_unique:
+        raise InvalidInput(
+            f"specific_content has the field {series.index[series.index.duplicated()][0]!r} twice."
+        )
+    return series.to_dict()
 
 
 def encode_json(value: object, name: str) -> Raw:

@@ -86,8 +86,10 @@ class Queue(Struct):
 
 
 def check_queue_name(name: object) -> None:
-    if not isinstance(name, str) or not name:
-        raise InvalidInput(f"A queue name must be text, not {name!r}.")
+    if not isinstance(name, str):  # Its value is not shown: with the arguments swapped, it is content.
+        raise InvalidInput(f"A queue name must be text, not {type(name).__name__}.")
+    if not name:
+        raise InvalidInput("A queue name must be text, not ''.")
     if len(name) > MAX_QUEUE_NAME:
         raise InvalidInput(f"The queue name has {len(name)} characters; the limit is {MAX_QUEUE_NAME}.")
     if not name.isprintable() or name != name.strip():

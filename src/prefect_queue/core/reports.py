@@ -124,6 +124,8 @@ def success_report(item: QueueItem, result: object) -> Report:
 
 
 def _next_item(arguments: Mapping[str, Any]) -> NextItem:
+    if not isinstance(arguments, Mapping):
+        raise InvalidInput("next_items must be a list of mappings.")
     rest = dict(arguments)
     queue = rest.pop("queue_name", None)
     check_queue_name(queue)

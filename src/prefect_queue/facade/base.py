@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import QueueItem
 from prefect_queue.core.operations import GetItem, Operation, Result
 from prefect_queue.store.backend import Backend
@@ -41,4 +42,6 @@ class Connected:
 
 
 def id_of(item: QueueItem | str) -> str:
+    if not isinstance(item, QueueItem | str):
+        raise InvalidInput(f"Expected a QueueItem or its id, not {type(item).__name__}.")
     return item.id if isinstance(item, QueueItem) else item

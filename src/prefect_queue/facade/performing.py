@@ -28,15 +28,15 @@ from prefect_queue.core.reports import (
     abandonment_report,
     failure_report,
     postponement_report,
-    success_report,
 )
 from prefect_queue.core.times import Duration, Moment, to_seconds
 from prefect_queue.facade import prefect_bridge
 from prefect_queue.facade.base import Connected, id_of
 from prefect_queue.performer.claims import hold_claim
-from prefect_queue.performer.handlers import Handler, check_handler
+from prefect_queue.performer.handlers import Handler, HandlerRunner, check_handler
 from prefect_queue.performer.locks import FAREWELL_SECONDS, all_keepers, keeper_for
 from prefect_queue.performer.loop import Limits, OnReport, Performer, await_item
+from prefect_queue.performer.results import report_of
 from prefect_queue.performer.summary import Summary
 from prefect_queue.store.backend import new_request_id
 from prefect_queue.store.retrying import REPORTING_SECONDS, patience
@@ -54,7 +54,10 @@ class Performing(Connected):
         """
         check_queue_name(queue_name)
         deadline = time.monotonic() + to_seconds(wait, "wait")
+        is_stopping = prefect_bridge.stop_check()
         while True:
+            if is_stopping():
+                raise QueueError("The flow run was cancelled or timed out, so it takes no more items.")
             reply = self._take(Exchange(queue_name, take=1, run_id=_run_text(run_id)))
             if reply.items:
                 return reply.items[0]
@@ -99,11 +102,13 @@ class Performing(Connected):
             report = failure_report(held, exception)
             report.set_output(output)
         elif outcome == Status.SUCCESSFUL and exception is None:
-            report = success_report(held, Success(output, next_items) if next_items else output)
+            result = Success(output, next_items) if next_items else output
+            report = report_of(held, result, prefect_bridge.resolve)
         else:
+            given = repr(status) if isinstance(status, str) else f"a {type(status).__name__}"
             raise InvalidInput(
                 "The status must be successful (with output and next_items) or failed (with exception); "
-                f"{status!r} does not fit the arguments given."
+                f"{given} does not fit the arguments given."
             )
         reported = self._report(held, report)
         if outcome == Status.SUCCESSFUL and reported.status is Status.ABANDONED:
@@ -164,7 +169,10 @@ class Performing(Connected):
         handler = prefect_bridge.as_plain_handler(handler)
         check_handler(handler)
         prefect_bridge.guard(self, None)
-        return Performer(self.backend, queue_name, handler, limits, _run_text(run_id), on_report).run()
+        runner, stopping = HandlerRunner(handler, prefect_bridge.resolve), prefect_bridge.stop_check()
+        return Performer(
+            self.backend, queue_name, runner, limits, _run_text(run_id), on_report, stopping
+        ).run()
 
     def claim(self, queue_name: str, name: str, *, lease: Duration = 30) -> AbstractContextManager[bool]:
         """Holds a named lease during a `with` block, which receives False if someone else holds it."""

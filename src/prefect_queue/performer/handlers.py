@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import QueueItem
-from prefect_queue.core.reports import Report, failure_report, success_report
+from prefect_queue.core.reports import Report, failure_report
+from prefect_queue.performer.results import Resolve, report_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -34,8 +35,9 @@ def check_handler(handler: Handler) -> None:
 class HandlerRunner:
     """Callable from many threads. Async handlers share one event loop, so they can share clients."""
 
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, resolve: Resolve) -> None:
         self._handler = handler
+        self._resolve = resolve
         self._starting = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -44,9 +46,11 @@ class HandlerRunner:
             result = self._handler(item)
             if hasattr(type(result), "__await__"):
                 result = self._wait_for(result)
+                while inspect.iscoroutine(result):  # Its own `await` was forgotten.
+                    result = self._wait_for(result)
+            return report_of(item, result, self._resolve)
         except Exception as error:
             return failure_report(item, error)
-        return success_report(item, result)
 
     def close(self) -> None:
         """Cancels the async handlers that are still running."""

@@ -15,7 +15,7 @@ from prefect_queue.core.limits import MAX_BYTES_PER_CALL, MAX_TAKE
 from prefect_queue.core.operations import AwaitItem, CountItems, Exchange, Exchanged, GetQueue, GetStatus
 from prefect_queue.core.reports import Report, abandonment_report
 from prefect_queue.core.selection import Selection
-from prefect_queue.performer.handlers import Handler, HandlerRunner
+from prefect_queue.performer.handlers import HandlerRunner
 from prefect_queue.performer.locks import FAREWELL_SECONDS, keeper_for
 from prefect_queue.performer.slots import InlineSlot, ThreadSlots, interruption
 from prefect_queue.performer.summary import StopReason, Summary
@@ -60,18 +60,20 @@ class Performer:
         self,
         backend: Backend,
         queue: str,
-        handler: Handler,
+        runner: HandlerRunner,
         limits: Limits,
         run_id: str | None,
         on_report: OnReport | None,
+        is_stopping: Callable[[], bool],
     ) -> None:
         self._backend = backend
         self._queue = queue
         self._limits = limits
         self._run_id = run_id
         self._on_report = on_report
+        self._is_stopping = is_stopping
         self._keeper = keeper_for(backend)
-        self._runner = HandlerRunner(handler)
+        self._runner = runner
         self._slots = (
             InlineSlot(self._runner.run)
             if limits.concurrency == 1
@@ -155,6 +157,8 @@ class Performer:
                 summary.stop_reason = StopReason.MAX_ITEMS
             elif time.monotonic() >= closing_time:
                 summary.stop_reason = StopReason.MAX_SECONDS
+            elif self._is_stopping():
+                summary.stop_reason = StopReason.INTERRUPTED
 
     def _exchange(self, wanted: int) -> None:
         self._send_oversize()

@@ -1,28 +1,63 @@
 """What all of the queue's Prefect tasks have in common."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Collection
+from datetime import date
+from numbers import Number
 from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 
 from prefect_queue.core.content import storable_text
+from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.items import QueueItem
 from prefect_queue.core.limits import MAX_REFERENCE
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_CALL_OPTIONS = ("return_state", "wait_for")
+
+
+class _Activity(Task[P, R]):
+    """Refuses wrong arguments itself, since Prefect's error would record their values."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._check(args, kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def submit(self, *args: Any, **kwargs: Any) -> Any:
+        self._check(args, kwargs)
+        return super().submit(*args, **kwargs)
+
+    def map(self, *args: Any, **kwargs: Any) -> Any:
+        self._check(args, {name: value for name, value in kwargs.items() if name != "deferred"})
+        return super().map(*args, **kwargs)
+
+    def _check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        named = {name: value for name, value in kwargs.items() if name not in _CALL_OPTIONS}
+        try:
+            inspect.signature(self.fn).bind(*args, **named)
+        except TypeError as error:
+            raise InvalidInput(f"Wrong arguments to {self.name}(): {error}.") from None
 
 
 def activity(run_name: Callable[[dict[str, Any]], str]) -> Callable[[Callable[P, R]], Task[P, R]]:
     """Makes a task that always really runs, once, and stores no result, whatever Prefect's defaults are."""
 
     def task_run_name(parameters: dict[str, Any]) -> str:
-        return storable_text(run_name(parameters), 2 * MAX_REFERENCE)
+        return storable_text(
+            run_name({name: _shown(value) for name, value in parameters.items()}), 2 * MAX_REFERENCE
+        )
 
     def decorate(function: Callable[P, R]) -> Task[P, R]:
         named: Any = task_run_name  # Prefect's annotation leaves out the function that its docs describe.
-        return Task(function, task_run_name=named, cache_policy=NO_CACHE, persist_result=False, retries=0)
+        return _Activity(
+            function, task_run_name=named, cache_policy=NO_CACHE, persist_result=False, retries=0
+        )
 
     return decorate
 
@@ -32,5 +67,10 @@ def flow_run_id() -> str | None:
     return str(context.flow_run.id) if context and context.flow_run else None
 
 
-def label_of(item: object) -> str:
-    return str(getattr(item, "label", item))
+def _shown(value: object) -> str | None:
+    """An argument for a run's name. One in the wrong place may be content, so no collection is spelled out."""
+    if isinstance(value, QueueItem):
+        return value.label
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return f"<{type(value).__name__}>"
+    return str(value) if isinstance(value, str | Number | UUID | date) else None

@@ -24,7 +24,7 @@ from prefect_queue.facade import Store
 from prefect_queue.tasks.background import REPORT_EVERY, at_best_effort, repeat
 from prefect_queue.tasks.busy_server import quick_clients
 from prefect_queue.tasks.events import ITEMS_ADDED, emit
-from prefect_queue.tasks.replays import prevent_replays
+from prefect_queue.tasks.replays import prevent_caching, prevent_replays
 from prefect_queue.tasks.shifts import Shift
 
 PERFORMER_CLAIM = "performer:"
@@ -49,7 +49,17 @@ class Attempt:
         self._cleanup = ExitStack()
         self._cleanup.enter_context(get_client(sync_client=True))  # Or it might close with the present task.
         self._clients: ExitStack | None = None
+        loop = _loop_of(context.flow)
+        self._task = asyncio.current_task(loop) if loop else None
         repeat(self._watch, _WATCH_EVERY, until=self.ended)
+
+    def is_stopping(self) -> bool:
+        """For stops that raise nothing where the items are taken: in a thread, or with an event loop blocked."""
+        if self.ended.is_set() or self._task is None:
+            return self.ended.is_set()
+        limit = self.flow_context.flow and self.flow_context.flow.timeout_seconds
+        timed_out = limit and time.time() > self.flow_context.start_time.timestamp() + limit
+        return bool(timed_out or self._task.cancelling())
 
     def hold(self, store: Store, item: QueueItem) -> None:
         """The item becomes abandoned if it is still unreported at the end."""
@@ -163,6 +173,8 @@ def guard(store: Store, item: QueueItem | None) -> None:
     """A store calls this when it hands out items, to make the calling flow safe to end or run again."""
     prevent_replays()
     outermost_attempt()
+    if item:
+        prevent_caching()
     if item and (attempt := current_attempt()):
         item.run_id = item.run_id or str(attempt.run.id)
         attempt.hold(store, item)

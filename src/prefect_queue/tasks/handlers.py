@@ -28,6 +28,7 @@ from prefect_queue.core.content import storable_text
 from prefect_queue.core.errors import BusinessError, Postpone, QueueError
 from prefect_queue.core.items import QueueItem
 from prefect_queue.core.limits import MAX_NOTE
+from prefect_queue.core.reports import Success
 from prefect_queue.performer.handlers import Handler, check_handler
 from prefect_queue.tasks.busy_server import quick_async_client
 from prefect_queue.tasks.replays import prevent_replays
@@ -95,7 +96,8 @@ def as_plain_handler(handler: Handler) -> Handler:
     """
     if not isinstance(handler, Flow | Task):
         return handler
-    check_handler(handler.fn)
+    is_bound = handler.ismethod or handler.isclassmethod
+    check_handler(functools.partial(handler.fn, None) if is_bound else handler.fn)
     as_subflow = isinstance(handler, Flow)
     runnable = _observed(handler)
 
@@ -127,6 +129,8 @@ def awaited(result: Any) -> Any:
             return part
         return None if part.is_completed() and part.data is None else run_coro_as_sync(part.aresult())
 
+    if isinstance(result, Success):
+        return Success(awaited(result.output), awaited(result.next_items))
     return visit_collection(result, value_of, return_data=True)
 
 

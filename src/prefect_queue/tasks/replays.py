@@ -10,6 +10,7 @@ import itertools
 import time
 
 from prefect.context import FlowRunContext
+from prefect.transactions import get_transaction
 
 # Starting from the clock, in microseconds, no process repeats the numbers of an earlier one.
 _numbers = itertools.count(time.time_ns() // 1000)
@@ -30,3 +31,13 @@ def prevent_replays() -> None:
     context = FlowRunContext.get()
     if context and not isinstance(context.task_run_dynamic_keys, _NeverRepeating):
         context.task_run_dynamic_keys = _NeverRepeating()
+
+
+def prevent_caching() -> None:
+    """Keeps the tasks around a take out of Prefect's cache, which would hand out the same item again."""
+    transaction = get_transaction()
+    while transaction:
+        # One that a flow opened for itself is the user's own record, and logs to that flow.
+        if "task_run_id" in getattr(transaction.logger, "extra", {}):
+            transaction.write_on_commit = False
+        transaction = transaction.get_parent()

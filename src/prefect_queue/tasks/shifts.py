@@ -53,9 +53,9 @@ class Shift:
         with self._publishing, self._cleanup:
             self._context.run(self._close)
 
-    def count(self, item: QueueItem, outcome: Outcome) -> None:
+    def count(self, item: QueueItem, outcome: Outcome, warning: str | None = None) -> None:
         """Adds an item that a hand-written loop has just reported."""
-        report = Report(item.id, "", outcome, exception=item.exception)
+        report = Report(item.id, "", outcome, exception=item.exception, warning=warning)
         self.summary.count(item, report, Receipt(item.id, item.status, item.attempts, datetime.now(UTC)))
         self.log(self.summary, item)
 

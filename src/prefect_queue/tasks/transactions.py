@@ -9,7 +9,7 @@ from prefect_queue.core.reports import Outcome
 from prefect_queue.core.times import Duration, Moment
 from prefect_queue.facade import Store, performing
 from prefect_queue.performer.summary import StopReason
-from prefect_queue.tasks.activity import activity, flow_run_id, label_of
+from prefect_queue.tasks.activity import activity, flow_run_id
 from prefect_queue.tasks.adding import note_added
 from prefect_queue.tasks.attempts import current_attempt
 from prefect_queue.tasks.stores import StoreChoice, open_store
@@ -69,7 +69,7 @@ def add_transaction_item(
     return item
 
 
-@activity(lambda given: f"{label_of(given['item'])} {given['status']}")
+@activity(lambda given: f"{given['item']} {given['status']}")
 def set_transaction_status(
     item: QueueItem | str,
     status: str,
@@ -91,7 +91,8 @@ def set_transaction_status(
         item, status, output=output, exception=exception, next_items=next_items
     )
     if reported.status is Status.SUCCESSFUL:
-        _count(opened, reported, "successful")
+        unstored = output is not None and reported.output is None
+        _count(opened, reported, "successful", "Its output was not stored." if unstored else None)
         for following in next_items:
             note_added(following["queue_name"], 1)
     else:
@@ -99,7 +100,7 @@ def set_transaction_status(
     return reported
 
 
-@activity(lambda given: f"{label_of(given['item'])} postponed")
+@activity(lambda given: f"{given['item']} postponed")
 def postpone_transaction(
     item: QueueItem | str, until: Moment, *, reason: str | None = None, store: StoreChoice = None
 ) -> QueueItem:
@@ -116,7 +117,7 @@ def postpone_transaction(
     return postponed
 
 
-@activity(lambda given: f"{label_of(given['item'])} checkpoint")
+@activity(lambda given: f"{given['item']} checkpoint")
 def save_checkpoint(
     item: QueueItem | str, note: str, state: object = None, *, store: StoreChoice = None
 ) -> None:
@@ -139,6 +140,6 @@ def _store_of(item: QueueItem | str, choice: StoreChoice) -> Store:
     return (attempt and attempt.store_of(item)) or open_store(choice)
 
 
-def _count(store: Store, item: QueueItem, outcome: Outcome) -> None:
+def _count(store: Store, item: QueueItem, outcome: Outcome, warning: str | None = None) -> None:
     if (attempt := current_attempt()) and (shift := attempt.shift(store, item.queue_name)):
-        shift.count(item, outcome)
+        shift.count(item, outcome, warning)
