@@ -121,3 +121,15 @@ def test_a_loop_cannot_report_a_coroutine_as_a_success(store):
     with pytest.raises(BusinessError, match="never awaited"):
         store.set_transaction_status(item, "successful", output=pay(item))
     assert store.abandon_item(item, "The loop stopped").status == "abandoned"
+
+
+@pytest.mark.parametrize(
+    ("output", "queues", "status", "chained"),
+    [(object(), ["next"], "successful", 1), (None, [None, "next"], "abandoned", 0)],
+)
+def test_next_items_from_a_generator_are_never_dropped(store, output, queues, status, chained):
+    store.create_queue("next")
+    fill(store, "A")
+    following = ({"queue_name": name, "specific_content": {}} for name in queues)
+    store.process_queue("q", lambda item: Success(output, following))
+    assert (store.find_item("q", "A").status, store.count_items("next")) == (status, chained)

@@ -231,3 +231,11 @@ def test_a_method_can_be_the_handler(store, kind):
     queue = new_queue(store, "A")
     perform(store, queue, Robot().pay)
     assert store.find_item(queue, "A").output == "Ana paid A"
+
+
+def test_next_items_from_a_generator_outlast_a_future_in_the_output(store):
+    queue, later = new_queue(store, "A"), new_queue(store)
+    seven = task(lambda: 7)
+    following = ({"queue_name": later, "specific_content": {}} for _ in "ab")
+    perform(store, queue, lambda item: Success(seven.submit(), following))
+    assert (store.find_item(queue, "A").output, store.count_items(later)) == (7, 2)

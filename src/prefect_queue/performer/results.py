@@ -36,7 +36,14 @@ def report_of(item: QueueItem, result: Any, resolve: Resolve) -> Report:
             )
         if isinstance(part, Future):
             part.result()
-    return success_report(item, resolve(result))
+    resolved = resolve(result)
+    if resolved is result:
+        return report
+    if isinstance(result, Success) and isinstance(result.next_items, Iterator):  # The report has used it up.
+        report.warning = None
+        report.set_output(resolved.output)
+        return report
+    return success_report(item, resolved)
 
 
 def parts_of(result: Any) -> Iterator[Any]:
