@@ -16,7 +16,7 @@ from prefect_queue.cli.user_code import load_json_object
 from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import Status
 from prefect_queue.core.selection import Filters
-from prefect_queue.core.typed_values import NUMBER, parse_json, parse_number, refuse_two_readings
+from prefect_queue.core.typed_values import NUMBER, check_new_text, parse_json, parse_number
 from prefect_queue.facade import Store
 from prefect_queue.facade.operating import Changed, OnProgress
 
@@ -119,8 +119,7 @@ def _existing(content: dict[str, Any], field: str) -> Any:
 def _like(present: object, field: str, text: str) -> object:
     """Reads typed text as the kind of value that the field holds, and never guesses."""
     if isinstance(present, str):
-        if NUMBER.fullmatch(present):  # An exact amount is kept as text.
-            refuse_two_readings(text)
+        check_new_text(text, present)
         return text
     if isinstance(present, bool):
         if text.lower() not in ("true", "false"):

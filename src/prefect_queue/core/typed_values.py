@@ -17,12 +17,18 @@ def parse_number(text: str) -> int | float:
         raise InvalidInput(
             "Write a number such as 1234.56, with a decimal point and no thousands separator or leading zero."
         )
-    refuse_two_readings(text)
+    _refuse_two_readings(text)
     number: int | float = parse_json(text)
     return number
 
 
-def refuse_two_readings(text: str) -> None:
+def check_new_text(text: str, earlier: object) -> None:
+    """An exact amount is kept as text, so what replaces one must not have two readings either."""
+    if isinstance(earlier, str) and NUMBER.fullmatch(earlier):
+        _refuse_two_readings(text)
+
+
+def _refuse_two_readings(text: str) -> None:
     if _LIKE_THOUSANDS.fullmatch(text):
         raise InvalidInput(f"{text} can be read two ways. Write {text.replace('.', '')} or {text}0.")
 

@@ -170,9 +170,7 @@ class _Rows:
         repeats = []
         for indexes in (indexes for indexes in sharing.values() if len(indexes) > 1):
             good = [index for index in indexes if index in items]
-            differing = [
-                c.name for c in self.table.columns if any(c.cells[i] != c.cells[indexes[0]] for i in indexes)
-            ]
+            differing = self.table.differing(indexes)
             if differing or len(good) < len(indexes):
                 rows = row_list([self.table.rows[index] for index in indexes])
                 how = f"differ in {listed(differing)}" if differing else "include a bad row"

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from prefect_queue.core.content import decode, differing_fields
 from prefect_queue.facade import Store
+from prefect_queue.facade.dispatching import latest_file
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.formats import Source
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.reading import Reading, Transform, read_items
 
-_RECENT_BATCHES = 20
 _ROWS_TRIED = 50
 
 
@@ -23,8 +23,7 @@ def refuse_renamed_rows(
     transform: Transform | None,
 ) -> None:
     """Where the latest file was keyed by other columns, looks up some of these rows as it would have."""
-    batches = store.list_batches(queue_name, limit=_RECENT_BATCHES)
-    latest = next((batch for batch in batches if batch.file), None)
+    latest = latest_file(store, queue_name)
     if latest is None:
         return
     try:

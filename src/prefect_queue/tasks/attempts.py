@@ -55,8 +55,10 @@ class Attempt:
 
     def is_stopping(self) -> bool:
         """For stops that raise nothing where the items are taken: in a thread, or with an event loop blocked."""
-        if self.ended.is_set() or self._task is None:
-            return self.ended.is_set()
+        if self.ended.is_set():
+            return True
+        if self._task is None:
+            return False
         limit = self.flow_context.flow and self.flow_context.flow.timeout_seconds
         timed_out = limit and time.time() > self.flow_context.start_time.timestamp() + limit
         return bool(timed_out or self._task.cancelling())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.core.typed_values import NUMBER, parse_json, parse_number, refuse_two_readings
+from prefect_queue.core.typed_values import check_new_text, parse_json, parse_number
 from prefect_queue.service.console.rendering import json_text
 from prefect_queue.service.console.visits import Visit
 
@@ -58,10 +58,9 @@ def read_rows(visit: Visit, original: dict[str, Any]) -> tuple[list[Row], dict[s
             if new and (not name or name in content):
                 raise InvalidInput("Each field needs a name of its own.")
             if not row.removed:
-                untouched = not new and (row.kind, row.text) == _shown(before[index][1])
-                content[name] = (
-                    before[index][1] if untouched else _value(row, None if new else before[index][1])
-                )
+                earlier = None if new else before[index][1]
+                untouched = not new and (row.kind, row.text) == _shown(earlier)
+                content[name] = earlier if untouched else _value(row, earlier)
         except InvalidInput as error:
             row.problem = str(error)
     return rows, content
@@ -71,8 +70,7 @@ def _value(row: Row, earlier: Any) -> Any:
     text = row.text.strip()
     match row.kind:
         case "text":
-            if isinstance(earlier, str) and NUMBER.fullmatch(earlier):  # An exact amount is kept as text.
-                refuse_two_readings(text)
+            check_new_text(text, earlier)
             return row.text.strip("\n")  # Enter, pressed to save, adds a line.
         case "number":
             return parse_number(text)

@@ -107,7 +107,7 @@ def _disputed(sheet: _Sheet) -> set[str]:
     for index, key in enumerate(sheet.references):
         if type(key) is not str or (earlier := first.setdefault(key, index)) == index:
             continue
-        if any(column.cells[index] != column.cells[earlier] for column in sheet.table.columns):
+        if sheet.table.differing([earlier, index]):
             disputed.add(key)
     return disputed
 

@@ -41,6 +41,10 @@ class Table:
     def column(self, name: str) -> Column:
         return self.columns[_place(name, [column.name for column in self.columns], self.name)]
 
+    def differing(self, indexes: list[int]) -> list[str]:
+        """The names of the columns in which these rows are not all alike."""
+        return [c.name for c in self.columns if any(c.cells[i] != c.cells[indexes[0]] for i in indexes)]
+
 
 class _NotHere(SpreadsheetError):
     """This sheet lacks the table, which another may have."""

@@ -158,7 +158,7 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
     ):
         return True
     misplaced = [entry for entry in entries if not entry.fits and entry.kind not in (VALUE, CODE)]
-    if len(misplaced) > 1 and first in misplaced and first.place == (profile.keys or [0])[0]:
+    if len(misplaced) > 1 and first in misplaced and first.place == profile.naming[0]:
         return True  # Such as "Printed by ana", a date and "Page 1".
     if profile.follows_gap(index) and not any(entry.fits or entry.kind in (VALUE, CODE) for entry in entries):
         return True
@@ -166,7 +166,7 @@ def _is_note(profile: Profile, index: int, found: dict[int, str]) -> bool:
         return False
     if all(map(_is_zero, entries)):  # Formulas filled down past the data.
         return True
-    in_key = first.place in (profile.keys or [0])
+    in_key = first.place in profile.naming
     if in_key and (
         first.kind == CODE or (first.fits and first.kind in profile.usual_kinds[first.place] - {WORDS})
     ):

@@ -95,9 +95,8 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
     ):
         return worded
     below = shapes[header + 1 :]
-    if CODE in map(
-        kind_of, rows[header]
-    ):  # Details hold codes, such as a tax id, more often than headers do.
+    # Details hold codes, such as a tax id, more often than headers do.
+    if CODE in map(kind_of, rows[header]):
         last = next((i for i in range(header, len(rows) - 1) if shapes[i + 1].values), header)
         if shapes[last].size == shapes[header].size and set(map(kind_of, rows[last])) <= {WORDS, None}:
             return last

@@ -44,6 +44,8 @@ class Profile:
     def __init__(self, grid: Grid, start: int, keys: list[int], ignored: Container[int]) -> None:
         self.grid = grid
         self.keys = keys
+        self.naming = keys or [0]
+        """The places of the columns that name a row: the reference's, or else the first."""
         self.indexes = range(start, len(grid.rows))
         self.columns = list(grid.columns.values())
         self.sizes = [len(row) - row.count(None) for row in zip(*self.columns, strict=True)]
@@ -67,7 +69,7 @@ class Profile:
 
     def reference(self, index: int) -> Entry | None:
         """What could be the row's own reference: not a count of rows, nor the name of the group above."""
-        place = (self.keys or [0])[0]
+        place = self.naming[0]
         cells = self.columns[place]
         entry = next((entry for entry in self.entries(index) if entry.place == place), None)
         if entry is None or entry.is_date or entry.cell == cells[index - 1]:

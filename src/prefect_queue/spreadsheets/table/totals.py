@@ -45,7 +45,7 @@ class Totals:
 
     def find(self) -> dict[int, bool]:
         """The index of each row that looks like a total, and whether it surely is one."""
-        lead = self._profile.columns[(self._profile.keys or [0])[0]]
+        lead = self._profile.columns[self._profile.naming[0]]
         nameless = [index for index in self._thin if lead[index] is None or _is_stars(lead[index])]
         for index in sorted({*self._labelled(), *nameless, *self._last_rows}):
             if (sure := self._judge(index)) is not None:
@@ -94,13 +94,11 @@ class Totals:
         entries = [entry for entry in entries[starred:] if not _is_currency(entry.cell)]
         amounts = [entry for entry in entries if _is_amount(entry.cell)]
         if len(entries) - len(amounts) > 1:
-            unnamed = any(
-                not entry.fits and entry.place == (self._profile.keys or [0])[0] for entry in entries
-            )
+            unnamed = any(not entry.fits and entry.place == self._profile.naming[0] for entry in entries)
             return False if unnamed and self._adds_up(index, _largest(amounts), least=2) else None
         serials = [entry.place for entry in amounts if self._profile.is_serial(index, entry.place)]
-        named = any(entry.fits and entry.place in (self._profile.keys or [0]) for entry in entries)
-        if named and (not thin or (self._profile.keys or [0])[0] in serials):
+        named = any(entry.fits and entry.place in self._profile.naming for entry in entries)
+        if named and (not thin or self._profile.naming[0] in serials):
             return None
         # The subtotal of a single row repeats all its amounts.
         alone = amounts == entries and not named and self._profile.usual_size > 2
@@ -135,7 +133,7 @@ class Totals:
         if plain and profile.keys == [label.place]:
             return True
         if bare and thin:  # Where names go, "Total España" may be one.
-            beside = label.place not in (profile.keys or [0]) and index > self._last_full
+            beside = label.place not in profile.naming and index > self._last_full
             return plain or beside or self._adds_up(index, amounts, least=1)
         least = 1 if plain and bare else 2
         if (thin or (bare and leading)) and self._adds_up(index, _largest(amounts), least=least):

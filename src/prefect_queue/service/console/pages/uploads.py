@@ -15,12 +15,12 @@ from prefect_queue.core.content import encode
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.limits import MAX_REQUEST_BYTES
 from prefect_queue.core.queues import Queue
+from prefect_queue.facade.dispatching import latest_file
 from prefect_queue.service.console.files import save_upload, scratch_folder
 from prefect_queue.service.console.visits import Visit
 
 _PREVIEW_ROWS = 15
 _PREVIEW_COLUMNS = 30
-_RECENT_BATCHES = 20
 # Where the table is and how its numbers are written belong to one file; these belong to the queue.
 _REMEMBERED = ("reference", "fields", "priority", "deadline", "defer_until")
 
@@ -56,11 +56,10 @@ def upload(visit: Visit) -> Response:
 
 def _remembered(visit: Visit) -> dict[str, str]:
     """The latest file's columns. Read another way, the same rows would be queued a second time."""
-    batches = visit.store.list_batches(visit.queue_name, limit=_RECENT_BATCHES)
-    latest = next((batch.options for batch in batches if batch.file), None)
+    latest = latest_file(visit.store, visit.queue_name)
     if latest is None:
         return {}
-    options = {name: latest.get(name) for name in _REMEMBERED}
+    options = {name: latest.options.get(name) for name in _REMEMBERED}
     if isinstance(fields := options.get("fields"), dict):
         fields = [f"{name}={column}" for name, column in fields.items()]
     if isinstance(fields, list):
