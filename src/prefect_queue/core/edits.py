@@ -21,24 +21,44 @@ def risk_of_second_item(item: QueueItem, content: dict[str, Any]) -> str | None:
 
 def is_made_otherwise(reference: str, content: dict[str, Any], example: QueueItem) -> bool:
     """Whether the example's reference is made of its fields, and this one is not, or in another way."""
-    # Two fields may agree by chance, as a customer and its payer do. The reference then holds either.
-    held: dict[Any, list[Any]] = {}
+    successors = _successors(example, content)
+    for values in successors.values():
+        if values and all(_lacks_number(reference, value) for value in values):
+            return True
+    if not any(any(values) for values in successors.values()):
+        return False
+    return not re.fullmatch(_reference_pattern(example.reference or "", successors), reference)
+
+
+def _successors(example: QueueItem, content: dict[str, Any]) -> dict[Any, list[Any]]:
+    """For each value in the example's reference, what the new content has in the same fields.
+
+    There are several where two fields agree by chance, as a customer and its payer do, and none where the
+    field is left blank.
+    """
+    successors: dict[Any, list[Any]] = {}
     for field, old in example.specific_content.items():
         if old and _is_in_reference(old, example):
-            held.setdefault(old, []).append(content.get(field))
-    texts = {}
-    for old, values in held.items():
-        filled = [new for new in values if new not in (None, "")]  # A field that is left blank tells nothing.
-        if isinstance(old, str):
-            texts[old] = "|".join(re.escape(str(new).strip()) for new in filled) or ".*"
-        if filled and all(_lacks_number(reference, new) for new in filled):
-            return True
+            values = successors.setdefault(old, [])
+            if (new := content.get(field)) not in (None, ""):
+                values.append(new)
+    return successors
+
+
+def _reference_pattern(example: str, successors: dict[Any, list[Any]]) -> str:
+    """The example's reference, with a successor in the place of each text, and any number for its digits."""
+    texts = {
+        old: "|".join(re.escape(str(new).strip()) for new in values) or ".*"
+        for old, values in successors.items()
+        if isinstance(old, str)
+    }
+    longest_first = sorted(texts, key=len, reverse=True)
     # Other digits, such as a period's or an amount's, differ from item to item.
-    variable = "|".join([*map(_text_pattern, sorted(texts, key=len, reverse=True)), r"\d+(?:[.,]\d+)*"])
-    pieces = re.split(f"({variable})", example.reference or "")
+    variable = "|".join([*map(_text_pattern, longest_first), r"\d+(?:[.,]\d+)*"])
+    pieces = re.split(f"({variable})", example)  # Fixed and variable pieces alternate.
     pieces[::2] = map(re.escape, pieces[::2])
     pieces[1::2] = [f"(?:{texts.get(piece, _ANY_NUMBER)})" for piece in pieces[1::2]]
-    return any(map(any, held.values())) and not re.fullmatch("".join(pieces), reference)
+    return "".join(pieces)
 
 
 def _lacks_number(reference: str, value: Any) -> bool:

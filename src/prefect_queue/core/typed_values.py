@@ -47,8 +47,10 @@ def check_new_text(text: str, earlier: object) -> None:
     if _ISO_MOMENT.fullmatch(str(earlier)):
         if _YEAR_LAST.match(text):
             raise InvalidInput("Write a date with its year first, such as 2026-01-31.")
+        return
     # Digits alone may be a code rather than an amount, and its successor may be 007 or A-7.
-    elif re.search(r"[0-9]" if is_exact_amount(earlier) else r"[0-9][.,][0-9]", text):
+    like_an_amount = r"[0-9]" if is_exact_amount(earlier) else r"[0-9][.,][0-9]"
+    if re.search(like_an_amount, text):
         check_amount(text)
 
 
