@@ -305,8 +305,7 @@ def _refuse_data_above(profile: Profile, header: Header) -> None:
 def _could_be_data(row: Row, usual_size: int) -> bool:
     is_filled = 2 * len(row.entries) > max(usual_size, 2)
     has_value = row.codes or row.dates or row.numbers or any("@" in entry.text for entry in row.entries)
-    is_total = any(words.TOTAL_OR_BALANCE.search(entry.text) for entry in row.entries)
-    return bool(is_filled and has_value) and not is_total
+    return bool(is_filled and has_value) and not row.says_total_or_balance
 
 
 def _could_have_slipped(table: Table, position: int) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from prefect_queue.spreadsheets.grid import Broken, Cell, Grid
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, kind_of, usual_size
+from prefect_queue.spreadsheets.table.words import TOTAL_OR_BALANCE
 from prefect_queue.spreadsheets.values.numbers import is_number, split_side
 
 NUMBER, DATE = "<number>", "<date>"
@@ -70,6 +71,10 @@ class Row:
     def misfits(self) -> int:
         return sum(not entry.fits for entry in self.entries)
 
+    @property
+    def says_total_or_balance(self) -> bool:
+        return any(TOTAL_OR_BALANCE.search(entry.text) for entry in self.entries)
+
 
 class Profile:
     """The grid's rows from `start` on. `keys` are the places of the reference's columns, if it is named."""
@@ -80,12 +85,16 @@ class Profile:
         self.columns = list(grid.columns.values())
         types = [set(map(type, islice(cells, start, None))) for cells in self.columns]
         self.with_text = [cells for cells, found in zip(self.columns, types, strict=True) if str in found]
-        gappy = [
-            c for c, found in zip(self.columns, types, strict=True) if NoneType in found or None in c[:start]
+        with_blanks = [
+            cells
+            for cells, found in zip(self.columns, types, strict=True)
+            if NoneType in found or None in cells[:start]
         ]
-        self.sizes = [len(types) - row.count(None) for row in zip(*gappy, strict=True)] or [len(types)] * len(
-            grid.rows
-        )
+        width = len(self.columns)
+        if with_blanks:
+            self.sizes = [width - row.count(None) for row in zip(*with_blanks, strict=True)]
+        else:
+            self.sizes = [width] * len(grid.rows)
         self.usual_size = usual_size(self.sizes[start:])
         self.last_full = next(i for i in reversed(self.indexes) if self.sizes[i] >= self.usual_size)
         sample = self._sample()
@@ -93,9 +102,10 @@ class Profile:
         """Each column's usual kinds; none for a column that the data leaves empty."""
         counts = [sum(cells[index] is not None for index in sample) for cells in self.columns]
         self.lead = next(place for place, count in enumerate(counts) if 3 * count >= 2 * max(counts))
+        """The place of the first column that is mostly filled."""
         self.keys = keys
         self.naming = keys or [self.lead]
-        """The places of the columns that name a row: the reference's, or else the first that is mostly filled."""
+        """The places of the columns that name a row: the reference's, or else the lead."""
         self.has_figures = any(
             WORDS not in kinds and 3 * count >= len(sample)
             for kinds, count in zip(self.kinds, counts, strict=True)
@@ -115,13 +125,15 @@ class Profile:
             entries.append(Entry(place, cell, text, kind, fits, is_name, is_own))
         return Row(index, entries, len(entries) < self.usual_size, self.follows_gap(index), self.naming)
 
-    def lacks_a_mark(self, index: int) -> bool:
+    def lacks_code_or_date(self, index: int) -> bool:
         """Whether a thin row has no code or date where the row above has one."""
         is_thin = self.sizes[index] < self.usual_size and index > self.indexes.start
-        return is_thin and any(cells[index] is None and cells[index - 1] is not None for cells in self._marks)
+        return is_thin and any(
+            cells[index] is None and cells[index - 1] is not None for cells in self._with_codes_or_dates
+        )
 
     @cached_property
-    def _marks(self) -> list[list[Cell]]:
+    def _with_codes_or_dates(self) -> list[list[Cell]]:
         return [cells for cells, kinds in zip(self.columns, self.kinds, strict=True) if kinds & {CODE, DATE}]
 
     def follows_gap(self, index: int) -> bool:

@@ -155,7 +155,7 @@ class Rules:
         """As a subtotal in SAP: the vendor of the row above, and no document or date."""
         keys = [*row.codes, *row.names, *row.dates]
         is_bare = keys and not any(entry.is_own for entry in keys)
-        return bool(is_bare) and not self._lines and self._profile.lacks_a_mark(row.index)
+        return bool(is_bare) and not self._lines and self._profile.lacks_code_or_date(row.index)
 
     def _is_nameless(self, row: Row) -> bool:
         """It lacks what names the row above. At the end, a name where a code is usual may be a label."""

@@ -17,6 +17,7 @@ from prefect_queue.spreadsheets.values.usual_type import names_amounts
 
 _LAST_ROWS = 8
 _FIGURES = {NUMBER, DATE, CODE}
+"""The profile's FIGURES without VALUE, which is a cell such as a yes or a no."""
 _DIGIT = re.compile(r"\d")
 _SEPARATOR = re.compile(r"[;|\t](?! )")
 _SEPARATOR_OR_COMMA = re.compile(r"[,;|\t](?! )")
@@ -52,7 +53,7 @@ class Suspects:
         marked = [grid.position(row) for row in grid.totals_rows | grid.sum_rows]
         ends = [indexes.start, *range(profile.last_full - _LAST_ROWS, indexes.stop)]
         found = {*filterfalse(is_plain, self.labelled), *self.repeated_headers, *thin, *marked, *ends, *odd}
-        found.update(i for i in indexes[1:] if cells[i] == cells[i - 1] and profile.lacks_a_mark(i))
+        found.update(i for i in indexes[1:] if cells[i] == cells[i - 1] and profile.lacks_code_or_date(i))
         self.indexes = sorted(index for index in found if index is not None and index in indexes)
 
     def second_table(self, answered: set[int]) -> int | None:
@@ -79,7 +80,9 @@ class Suspects:
                 continue
             is_wide = names.count(WORDS) > 2
             is_series = first == second and NUMBER in first and first.count(None) == names.count(None)
-            if (is_wide and is_series) or _has_amount(profile.row(index + 1), cells, is_wide or is_series):
+            if is_wide and is_series:
+                return range(index, end)
+            if _has_amount(profile.row(index + 1), cells, trusts_cents=is_wide or is_series):
                 return range(index, end)
         return None
 
@@ -155,8 +158,10 @@ class Suspects:
         place, name = next((place, cell) for place, cell in enumerate(grid.row(line)) if cell is not None)
         spellings = {name, str(name).upper(), str(name).lower(), str(name).title()}
         cells, found = self._profile.columns[place], []
+        if spellings.isdisjoint(cells[start:]):
+            return []
         patterns = [list(map(pattern, grid.row(index))) for index in range(titles)]
-        for index in () if spellings.isdisjoint(cells[start:]) else self._profile.indexes:
+        for index in self._profile.indexes:
             if cells[index] in spellings and _folded(grid.row(index)) == names:
                 above = range(index - 1, max(start, index - titles - 1), -1)
                 found.append(index)
@@ -206,9 +211,10 @@ class Suspects:
                 odd.update(text for text in texts if text.count(" ") != spaces)
         else:
             thin = {c for c, size in zip(cells, profile.sizes, strict=True) if size < profile.usual_size}
-            odd.update(
-                c for c in thin if words.FOOTER.match(text := fold(str(c))) or words.sums_up(text, True)
-            )
+            for cell in thin:
+                text = fold(str(cell))
+                if words.FOOTER.match(text) or words.sums_up(text, is_thin=True):
+                    odd.add(cell)
         lone = min(1, profile.usual_size - 1)
         seconds = profile.columns[1] if len(profile.columns) > 1 else [None] * len(cells)
         rows = enumerate(zip(cells, profile.sizes, profile.columns[0], seconds, strict=True))
@@ -217,14 +223,14 @@ class Suspects:
             for index, (cell, size, first, second) in rows
             if size == lone
             or cell in odd
-            or (first is second and type(first) is str)  # The last is a merged cell.
+            or (first is second and type(first) is str)  # One text, merged across both columns.
         }
 
 
-def _has_amount(row: Row, titles: list[Cell], trusts_cents: bool) -> bool:
+def _has_amount(row: Row, titles: list[Cell], *, trusts_cents: bool) -> bool:
     """Whether it names something and gives its amount. A balance is none, nor is a total without a code."""
     kinds = {entry.kind for entry in row.entries}
-    if kinds == {NUMBER} or any(words.TOTAL_OR_BALANCE.search(entry.text) for entry in row.entries):
+    if kinds == {NUMBER} or row.says_total_or_balance:
         return False
 
     def is_amount(figure: str, title: str) -> bool:
@@ -237,6 +243,7 @@ def _has_amount(row: Row, titles: list[Cell], trusts_cents: bool) -> bool:
 
 
 def _look(text: str) -> tuple[bool, bool]:
+    """What sets a title apart from the words below it: its case, or that it is no e-mail address."""
     return text[0].islower(), "@" in text
 
 
