@@ -56,7 +56,7 @@ class _Body:
         area = options.area()
         self._bounded = is_frame or (area is not None and area.bottom != OPEN_END)
         self._indexes = range(header.start, len(grid.rows))
-        self._places(options.named_columns())
+        self._places(options.named_columns())  # Refuses a name that no column has.
         self._keys = self._places(options.reference_columns())
         if options.reference is None:
             self._keys = [place for place, pair in enumerate(header.names) if fold(pair[0]) == "reference"]
@@ -71,12 +71,7 @@ class _Body:
             above = Profile(grid, 0, self._keys)
             if above.shape(top - 1) in map(above.shape, range(top - 1)):
                 _refuse_data_above(above, header)
-        verdicts = self._verdicts() if self._indexes else {}
-        verdicts = {index: verdict for index, verdict in verdicts.items() if index not in self._kept}
-        verdicts |= dict.fromkeys(headings_over_headers(grid, header, verdicts), Rule.GROUP_NAME)
-        groups = group_column(grid, header, verdicts)
-        if groups is None:  # A title above only some rows can mean "already paid".
-            verdicts |= {i: Doubt.TITLE for i, verdict in verdicts.items() if verdict is Rule.GROUP_NAME}
+        verdicts, groups = self._verdicts_and_groups()
         skipped = self._skipped(groups)
         for head in skipped.keys() - verdicts.keys():
             lines = (i for i in self._lines_below(head) if i not in skipped and i not in self._kept)
@@ -104,8 +99,26 @@ class _Body:
             table.groups = replace(groups, cells=[groups.cells[index] for index in data])
         if shown := what_is_hidden(grid, [grid.rows[index] for index in hidden if index not in left_out]):
             table.notes.append(f"{shown} Hidden cells were read like the others.")
-        notable = verdicts.keys() | self._unusual - self._kept
-        for position, index in [pair for pair in enumerate(data) if pair[1] in notable]:
+        self._add_doubts(table, data, verdicts)
+        return table
+
+    def _verdicts_and_groups(self) -> tuple[Verdicts, Column | None]:
+        """The verdicts on the rows that the user has not kept, and the name of each row's group."""
+        grid, header = self._grid, self._header
+        verdicts = self._verdicts() if self._indexes else {}
+        verdicts = {index: verdict for index, verdict in verdicts.items() if index not in self._kept}
+        verdicts |= dict.fromkeys(headings_over_headers(grid, header, verdicts), Rule.GROUP_NAME)
+        groups = group_column(grid, header, verdicts)
+        if groups is None:  # A title above only some rows can mean "already paid".
+            verdicts |= {i: Doubt.TITLE for i, verdict in verdicts.items() if verdict is Rule.GROUP_NAME}
+        return verdicts, groups
+
+    def _add_doubts(self, table: Table, data: list[int], verdicts: Verdicts) -> None:
+        grid = self._grid
+        notable = verdicts.keys() | (self._unusual - self._kept)
+        for position, index in enumerate(data):
+            if index not in notable:
+                continue
             if isinstance(doubt := verdicts.get(index), Doubt):
                 table.doubts[position] = self._question(doubt, grid.rows[index])
             else:
@@ -113,7 +126,6 @@ class _Body:
         if grid.field_counts and not self._options.range:
             table.doubts |= _too_long(grid, table)
             self._doubt_the_short_line(table, data)
-        return table
 
     def _doubt_the_short_line(self, table: Table, data: list[int]) -> None:
         """Several short lines only leave off their last fields. A single one may lack any."""
@@ -175,9 +187,8 @@ class _Body:
 
     def _table_above(self, indexes: range) -> SpreadsheetError:
         first, row = self._area(indexes.start, indexes[-1]), self._grid.rows[self._header.lines.start]
-        second, both = (
-            Mention("range", str(first._replace(top=top, bottom=OPEN_END))) for top in (row, first.top)
-        )
+        second = Mention("range", str(first._replace(top=row, bottom=OPEN_END)))
+        both = Mention("range", str(first._replace(bottom=OPEN_END)))
         return another_table(
             self._grid, f"row {row}", first, " The second is ", second, ", and both as one ", both, "."
         )
@@ -219,7 +230,9 @@ class _Body:
             return
         first = self._grid.row(head)
         others = [place for place in range(len(first)) if place not in (*self._keys, *self._lines)]
-        if not all(any(first[place] is not None for place in places) for places in (self._keys, others)):
+        has_key = any(first[place] is not None for place in self._keys)
+        has_others = any(first[place] is not None for place in others)
+        if not (has_key and has_others):
             return  # A page's foot heads no item, and nor does one more line.
         for index in range(head + 1, self._indexes.stop):
             row = self._grid.row(index)
@@ -229,8 +242,10 @@ class _Body:
             yield index
 
     def _hidden(self, left_out: dict[int, Rule]) -> list[int]:
-        grid, indexes = self._grid, self._indexes if self._grid.hidden_rows else ()
-        hidden = [i for i in indexes if grid.rows[i] in grid.hidden_rows and i not in left_out]
+        grid = self._grid
+        if not grid.hidden_rows:
+            return []
+        hidden = [i for i in self._indexes if grid.rows[i] in grid.hidden_rows and i not in left_out]
         if hidden and self._options.hidden is None:
             what = what_is_hidden(grid, [grid.rows[index] for index in hidden])
             raise SpreadsheetError.saying(
@@ -249,24 +264,32 @@ class _Body:
             kept = cells[data[0] : data[-1] + 1] if unbroken else [cells[index] for index in data]
             if self._header.titles[place] or place in self._keys or any(cell is not None for cell in kept):
                 name, short_name = self._header.names[place]
-                links = [grid.links.get((grid.rows[i], number)) for i in (data if number in linked else ())]
-                links, sides = links if any(links) else [], self._sides(number, data)
+                links = self._links(number, data) if number in linked else []
+                sides = self._sides(number, data)
                 columns.append(Column(number, name, kept, short_name, links, merged[number], sides))
             cells.clear()
         if not columns:
             raise NotHere(f"{grid.name} has no table.")
         return columns
 
+    def _links(self, number: int, data: list[int]) -> list[str | None]:
+        grid = self._grid
+        links = [grid.links.get((grid.rows[index], number)) for index in data]
+        return links if any(links) else []
+
     def _sides(self, number: int, data: list[int]) -> dict[int, str]:
-        sides = self._grid.sides.get(number, {})
-        rows = (self._grid.rows[index] for index in (data if sides else ()))
+        sides = self._grid.sides.get(number)
+        if not sides:
+            return {}
+        rows = (self._grid.rows[index] for index in data)
         return {position: sides[row] for position, row in enumerate(rows) if row in sides}
 
     def _merged(self, data: list[int]) -> dict[int, list[range]]:
         """Under each column's number, the positions in `data` that each of its merged cells covers."""
         merged, row_of, numbers = defaultdict(list), self._grid.rows.__getitem__, sorted(self._grid.columns)
         for area in self._grid.merged_down:
-            covered = range(*(bisect_left(data, row, key=row_of) for row in (area.top, area.bottom + 1)))
+            start = bisect_left(data, area.top, key=row_of)
+            covered = range(start, bisect_left(data, area.bottom + 1, key=row_of))
             if len(covered) > 1:
                 for number in numbers[bisect_left(numbers, area.left) : bisect_left(numbers, area.right + 1)]:
                     merged[number].append(covered)
