@@ -44,6 +44,7 @@ class Row:
     index: int
     entries: list[Entry]
     is_thin: bool
+    """It has fewer cells than a full row of its table."""
     follows_gap: bool
     naming: list[int]
 
@@ -66,6 +67,10 @@ class Row:
     @cached_property
     def names(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.is_name]
+
+    @property
+    def is_lone(self) -> bool:
+        return len(self.entries) == 1
 
     @property
     def misfits(self) -> int:

@@ -44,7 +44,7 @@ class Rules:
         return self._verdicts
 
     def _judge(self, row: Row) -> Verdict:
-        totals, label, is_lone = self._totals, total_label(row), len(row.entries) == 1
+        totals, label = self._totals, total_label(row)
         if row.index in self._suspects.repeated_headers:
             return Rule.REPEATED_HEADER
         if marked := totals.by_workbook(row, label):
@@ -61,7 +61,7 @@ class Rules:
         if not self._bounded and self._heads_group(row):
             totals.note_group(fold(group_name([entry.cell for entry in row.entries])))
             return Rule.GROUP_NAME
-        if says_total and is_lone:
+        if says_total and row.is_lone:
             return Rule.REMARK
         if self._is_footer(row):
             if not self._bounded and (_may_be_marked_data(row) or self._fills_every_column(row)):
@@ -69,7 +69,7 @@ class Rules:
             return Rule.REMARK if label or not self._bounded else None
         verdict = self._with_figures(row) if self._has_figures(row) else self._of_words(row)
         if self._bounded and verdict is not Doubt.TOTAL:
-            is_title = is_lone and row.index + 1 in self._suspects.repeated_headers
+            is_title = row.is_lone and row.index + 1 in self._suspects.repeated_headers
             return Rule.REMARK if is_title and verdict is Rule.REMARK else None
         if row.index in self._suspects.cut_amounts:
             return verdict or Doubt.CUT_AMOUNT
@@ -81,14 +81,19 @@ class Rules:
         has_its_own = row.codes or first.kind in FIGURES or any(number.fits for number in row.numbers)
         if has_its_own or not words.FOOTER.match(first.text):
             return False
-        if not first.fits or row.follows_gap or row.index - 1 in self._not_summed:
+        if not first.fits or self._is_set_off(row):
             return True
-        is_set_off = first.place == self._profile.lead or first.text.startswith("*")
-        return is_set_off and len(row.entries) == 1 and row.is_thin and row.index > self._profile.last_full
+        starts_like_one = first.place == self._profile.lead or first.text.startswith("*")
+        is_below = row.index > self._profile.last_full
+        return starts_like_one and is_below and row.is_lone and row.is_thin
+
+    def _is_set_off(self, row: Row) -> bool:
+        """Whether it follows an empty row, or one that is no data."""
+        return row.follows_gap or row.index - 1 in self._not_summed
 
     def _fills_every_column(self, row: Row) -> bool:
         """As data does, though it starts like a footer: a status such as Approved, or any row before more data."""
-        if row.is_thin or row.misfits or len(row.entries) == 1:
+        if row.is_thin or row.misfits or row.is_lone:
             return False
         return row.index < self._profile.last_full or row.entries[0].text.isalpha()
 
@@ -98,18 +103,12 @@ class Rules:
             return not row.is_thin
         if self._is_footnote(row):
             return False
-        return bool(row.codes) or any(
-            entry.kind in FIGURES
-            or (entry.kind != WORDS and not entry.is_name and not _is_sentence_or_period(entry))
-            for entry in row.entries
-        )
+        return bool(row.codes) or any(map(_is_figure, row.entries))
 
     def _is_footnote(self, row: Row) -> bool:
         """Right under the data, the same words could be a row that was pasted into one cell."""
-        is_set_off = row.follows_gap or row.index - 1 in self._not_summed
-        is_below = is_set_off and row.index > self._profile.last_full
-        is_lone = len(row.entries) == 1 and not row.codes
-        return is_below and is_lone and words.is_footnote(str(row.entries[0].cell))
+        is_below = self._is_set_off(row) and row.index > self._profile.last_full
+        return is_below and row.is_lone and not row.codes and words.is_footnote(str(row.entries[0].cell))
 
     def _with_figures(self, row: Row) -> Verdict:
         profile, index = self._profile, row.index
@@ -124,10 +123,17 @@ class Rules:
         if row.dates or any(code.kind != NUMBER for code in row.codes):
             if self._is_nameless(row) and self._sums.adds_up(index, row.numbers, least=2):
                 return Doubt.TOTAL
-            return Doubt.UNLIKE if len(row.entries) == len(row.dates) == 1 and row.is_thin else None
+            is_only_a_date = row.is_lone and row.dates and row.is_thin
+            return Doubt.UNLIKE if is_only_a_date else None
         if row.codes:  # The number could be a count of rows.
             is_sum = is_last and row.is_thin and self._sums.adds_up(index, row.numbers, least=2)
             return Doubt.TOTAL if is_sum else None
+        return self._without_code_or_date(row)
+
+    def _without_code_or_date(self, row: Row) -> Verdict:
+        """A row with figures, of which none identifies it."""
+        profile, index = self._profile, row.index
+        is_last = index >= profile.last_full
         if self._is_line(row) and row.names:
             return None
         is_named = any((e.fits or e.kind == CODE) and e.place in profile.naming for e in row.entries)
@@ -148,7 +154,8 @@ class Rules:
         lacks_code = CODE in profile.kinds[profile.lead] and row.entries[0].place > profile.lead + 1
         if lacks_code and row.names and not row.follows_gap:
             return Doubt.CONTINUATION
-        is_odd = not row.names or row.misfits > (0 if row.is_thin else 1) or (is_last and row.follows_gap)
+        misfits_allowed = 0 if row.is_thin else 1
+        is_odd = not row.names or row.misfits > misfits_allowed or (is_last and row.follows_gap)
         return Doubt.UNLIKE if is_odd else None
 
     def _has_only_its_groups_key(self, row: Row) -> bool:
@@ -167,37 +174,36 @@ class Rules:
 
     def _of_words(self, row: Row) -> Verdict:
         profile, index, first = self._profile, row.index, row.entries[0]
-        is_lone = len(row.entries) == 1
         is_first = index == profile.indexes.start
-        is_under_data = not (is_first or row.follows_gap or index - 1 in self._not_summed)
+        is_under_data = not (is_first or self._is_set_off(row))
         is_named = any(entry.place in profile.naming for entry in row.names)
         if self._is_line(row) or not (row.is_thin or row.misfits):
             return Doubt.HEADER if is_first and index and self._suspects.is_second_line(row) else None
-        if is_first and row.misfits and not is_lone:
+        if is_first and row.misfits and not row.is_lone:
             is_under_titles = all(self._titles[entry.place] for entry in row.entries)
             is_units = is_under_titles and not row.names and first.place != profile.lead
             return Rule.REMARK if is_units else Doubt.HEADER
-        is_lone_key = is_lone and first.is_name and first.place in profile.keys
+        is_lone_key = row.is_lone and first.is_name and first.place in profile.keys
         if is_lone_key and is_under_data and profile.has_figures:
             return Doubt.UNLIKE  # Where names are references, any text could be one.
         is_below_the_table = is_named and profile.has_figures and index > profile.last_full
         may_go_on = is_under_data and row.names and not is_below_the_table
-        if is_lone and self._is_sentence(row) and not may_go_on:
+        if row.is_lone and self._is_sentence(row) and not may_go_on:
             return Rule.REMARK
         if not row.names:
-            is_begun = not row.is_thin or (not is_lone and first.place == profile.lead and is_under_data)
+            is_begun = not row.is_thin or (not row.is_lone and first.place == profile.lead and is_under_data)
             could_be_reference = first.place in profile.naming and self._is_name_column(first.place)
             return Doubt.UNLIKE if is_begun or could_be_reference else Rule.REMARK
-        if not row.misfits and (is_named or not profile.has_figures) and not is_lone:
+        if not row.misfits and (is_named or not profile.has_figures) and not row.is_lone:
             return None
         if is_named and is_under_data and not row.is_thin and row.misfits == 1:
             return None  # Its odd cell is for the column's type to refuse.
         if is_named:
-            return None if not (profile.has_figures or row.follows_gap or row.misfits) else Doubt.UNLIKE
+            return Doubt.UNLIKE if profile.has_figures or row.follows_gap or row.misfits else None
         if is_under_data:
             return Doubt.CONTINUATION if first.place != profile.lead else Doubt.UNLIKE
         has_codes = CODE in profile.kinds[profile.naming[0]]
-        is_footer = is_lone and has_codes and index > profile.last_full
+        is_footer = row.is_lone and has_codes and index > profile.last_full
         return Rule.REMARK if is_footer or self._verdicts.get(index - 1) is Rule.REMARK else Doubt.UNLIKE
 
     def _heads_group(self, row: Row) -> bool:
@@ -209,7 +215,7 @@ class Rules:
             return False
         if len(row.entries) > 1 or words.FOOTER.match(first.text):
             is_heading = words.HEADING.fullmatch(first.text) and not words.NOTE.match(first.text)
-            is_over_rows = len(row.entries) == 1 and row.index + 1 not in self._suspects.repeated_headers
+            is_over_rows = row.is_lone and row.index + 1 not in self._suspects.repeated_headers
             return bool(is_heading and is_over_rows) or self._is_captioned_like_the_first(row)
         if first.place < profile.lead and not profile.kinds[first.place]:
             return True
@@ -256,7 +262,8 @@ class Rules:
 
 def _numbers_the_columns(row: Row) -> bool:
     """As official forms do, right below their header."""
-    return len(row.entries) > 2 and all(str(e.cell) == str(n) for n, e in enumerate(row.entries, 1))
+    numbered = enumerate(row.entries, 1)
+    return len(row.entries) > 2 and all(str(entry.cell) == str(number) for number, entry in numbered)
 
 
 def _may_be_marked_data(row: Row) -> bool:
@@ -267,6 +274,12 @@ def _may_be_marked_data(row: Row) -> bool:
         and not words.FOOTER.match(entry.text)
         for entry in others
     )
+
+
+def _is_figure(entry: Entry) -> bool:
+    if entry.kind in FIGURES:
+        return True
+    return entry.kind != WORDS and not entry.is_name and not _is_sentence_or_period(entry)
 
 
 def _is_sentence_or_period(entry: Entry) -> bool:

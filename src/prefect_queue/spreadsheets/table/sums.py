@@ -40,7 +40,7 @@ class Sums:
 
         Only the largest counts, because small numbers such as quantities add up by chance.
         """
-        entry = max(entries, key=lambda e: abs(_amount(e.cell, ".") or _amount(e.cell, ",")), default=None)
+        entry = max(entries, key=_magnitude, default=None)
         return entry is not None and any(self._matches(index, entry, mark, least) for mark in _marks(entry))
 
     def counts(self, index: int, entries: list[Entry]) -> bool:
@@ -85,6 +85,7 @@ class Sums:
         if not amount and not (entry.is_zero and least == 1):
             return False
         start = round((running.total - amount) * 100)
+        # Rounding explains a cent for every two rows.
         return any(
             running.rows - running.starts.get(start + off, running.rows) >= max(least, 2 * abs(off))
             for off in _CENTS_OF_ROUNDING
@@ -93,8 +94,14 @@ class Sums:
 
 def measures(row: Row) -> list[Entry]:
     """Durations, and amounts in a unit such as kr. They are no numbers, but they have totals."""
-    others = [] if row.numbers else [entry for entry in row.entries if entry.kind != NUMBER]
+    if row.numbers:
+        return []
+    others = [entry for entry in row.entries if entry.kind != NUMBER]
     return [entry for entry in others if any(_amount(entry.cell, mark) for mark in MARKS)]
+
+
+def _magnitude(entry: Entry) -> float:
+    return abs(_amount(entry.cell, ".") or _amount(entry.cell, ","))
 
 
 def _marks(entry: Entry) -> tuple[str, ...]:

@@ -53,7 +53,8 @@ class Totals:
         is_dated = any(date.is_own or not row.is_thin for date in row.dates)
         # So may Soma or Base, after a single row of the same amount.
         is_by_chance = "tota" not in label.text and label.text[0].isalpha() and not self._sums_several(row)
-        if is_just_total and adds_up and not (label.fits and (own_names or is_dated or is_by_chance)):
+        may_be_a_name = label.fits and (own_names or is_dated or is_by_chance)
+        if is_just_total and adds_up and not may_be_a_name:
             return Rule.TOTAL
         if label.fits and row.dates:
             signs = adds_up + is_just_total + row.is_thin
