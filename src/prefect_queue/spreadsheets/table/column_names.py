@@ -36,8 +36,9 @@ def read_header(grid: Grid, options: ReadOptions, *, is_first: bool = False) -> 
         raise NotHere(f"{grid.name} is empty{f' in {options.range}' if options.range else ''}.")
     if not options.header:
         return Header(range(0), [""] * len(grid.columns), [(column_letters(n),) * 2 for n in grid.columns])
-    is_first = is_first or any(map(str.isdigit, (options.range or "").split(":")[0]))
-    found = 0 if is_first else find_header(grid, options.named_columns())
+    corner = (options.range or "").partition(":")[0]
+    range_names_row = any(map(str.isdigit, corner))
+    found = 0 if is_first or range_names_row else find_header(grid, options.named_columns())
     if found is None:
         raise no_header(grid)
     lines = _lines(grid, found, options.header_rows)

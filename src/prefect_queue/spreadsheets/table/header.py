@@ -49,7 +49,11 @@ def find_header(grid: Grid, named: list[str]) -> int | None:
     if not wanted:
         return likeliest
     hits = [len(wanted.intersection(map(fold, name_columns(grid, row).values()))) for row in rows]
-    if not any(hits) or (likeliest is not None and (hits[likeliest] == max(hits) or max(hits) < len(wanted))):
+    most = max(hits, default=0)
+    if not most:
+        return likeliest
+    # Another row is preferred only if it has all the named columns, and the likeliest does not.
+    if likeliest is not None and (hits[likeliest] == most or most < len(wanted)):
         return likeliest
     return max(range(depth), key=lambda index: (hits[index], shapes[index].labels))
 
@@ -101,9 +105,10 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
     fewest = max(width / 2, min(width, 2))
     wordy = [i for i in range(data) if not shapes[i].values and shapes[i].size >= fewest]
     if not wordy:
+        if (first := _with_values(rows, shapes, width)) is not None:
+            return first
         parted = (i for i in range(1, min(len(rows), _MOST_DETAILS)) if numbers[i] - numbers[i - 1] > 1)
-        after_details = next((i for i in parted if shapes[i].labels >= width), None)
-        return after_details if (first := _with_values(rows, shapes, width)) is None else first
+        return next((i for i in parted if shapes[i].labels >= width), None)
     header = max(wordy, key=lambda index: (shapes[index].size, not shapes[index].has_caption))
     # Details as wide as the table are parted from its header by an empty row.
     with_figures = (i for i in range(header + 1, len(rows)) if {VALUE, CODE} & set(map(kind_of, rows[i])))
@@ -131,7 +136,8 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
         if before == after and (CODE in after or header > _MOST_DETAILS):
             return _with_values(rows, shapes, width)  # It is a row of data with a word for a value.
         if header - 1 in wordy and numbers[header - 1] + 1 == numbers[header]:
-            return header - _is_only_wider(rows[header], rows[header - 1], rows[header + 1 :])
+            is_data = _is_only_wider(rows[header], rows[header - 1], rows[header + 1 :])
+            return header - 1 if is_data else header
     return header
 
 

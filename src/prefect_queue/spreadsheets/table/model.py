@@ -205,8 +205,9 @@ def _stacked(tables: list[Table], columns: list[Column | None]) -> Column:
     has_links = any(column and column.links for column in columns)
     for table, column in zip(tables, columns, strict=True):
         blanks, before = [None] * len(table.rows), len(whole.cells)
-        whole.merged += [range(before + r.start, before + r.stop) for r in column.merged] if column else []
-        whole.sides |= {before + index: side for index, side in column.sides.items()} if column else {}
+        if column:
+            whole.merged += [range(before + rows.start, before + rows.stop) for rows in column.merged]
+            whole.sides |= {before + index: side for index, side in column.sides.items()}
         whole.cells += column.cells if column else blanks
         if has_links:
             whole.links += column.links if column and column.links else blanks

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import filterfalse
 
 from prefect_queue.core.messages import Mention, Message
 from prefect_queue.spreadsheets.faults import SpreadsheetError, listed
@@ -49,22 +48,8 @@ def _unnamed(book: Book, options: ReadOptions) -> list[Table]:
     if options.sheet == EVERY_SHEET:
         tables = [first, *(table_in(grid, options) for grid in alike)]
         read = [table.name for table in tables]
-        answered = [*options.answered_rows("keep_rows"), *options.answered_rows("skip_rows")]
-        if len(tables) > 1 and any(sheet is None for sheet, _ in answered):
-            raise SpreadsheetError(
-                f"Several sheets are read, so give each row with its sheet, as in {read[0]}!5."
-            )
-        others = list(filterfalse(set(read).__contains__, visible))
-        # A sheet that no other is like may only sum up the rest.
-        if len(read) == 1 and not options.named_columns() and not all(map(_is_for_notes, others)):
-            raise SpreadsheetError.saying(
-                f"The table of {listed(read)} is not on {listed(others)}. Name a column of the table that you "
-                "mean, as with ",
-                Mention("types"),
-                ", or choose one ",
-                Mention("sheet"),
-                ".",
-            )
+        others = [name for name in visible if name not in read]
+        _check_every_sheet(read, others, options)
         rest = f" The table is not on {listed(others)}." if others else ""
         first.notes.insert(0, f"Read the sheet{'s' if len(read) > 1 else ''} {listed(read)}.{rest}")
         return tables
@@ -79,6 +64,25 @@ def _unnamed(book: Book, options: ReadOptions) -> list[Table]:
     if len(visible) > 1:
         first.notes.insert(0, Message(f"Read the sheet {first.name}. ", choose))
     return [first]
+
+
+def _check_every_sheet(read: list[str], others: list[str], options: ReadOptions) -> None:
+    """Refuses what `sheet="*"` leaves unclear, given the sheets that have the table and those that do not."""
+    answered = [*options.answered_rows("keep_rows"), *options.answered_rows("skip_rows")]
+    if len(read) > 1 and any(sheet is None for sheet, _ in answered):
+        raise SpreadsheetError(
+            f"Several sheets are read, so give each row with its sheet, as in {read[0]}!5."
+        )
+    # A sheet that no other is like may only sum up the rest.
+    if len(read) == 1 and not options.named_columns() and not all(map(_is_for_notes, others)):
+        raise SpreadsheetError.saying(
+            f"The table of {listed(read)} is not on {listed(others)}. Name a column of the table that you "
+            "mean, as with ",
+            Mention("types"),
+            ", or choose one ",
+            Mention("sheet"),
+            ".",
+        )
 
 
 def _is_for_notes(name: str) -> bool:

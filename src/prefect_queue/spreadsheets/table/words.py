@@ -96,11 +96,9 @@ def sums_up(label: str, is_thin: bool) -> bool:
 def bare_number(label: str) -> str:
     """The 24 of "Total 24", which may be a name. Empty if the label has other words, or a period."""
     rest = _TOTAL.sub("", label).strip()
-    return (
-        rest
-        if re.fullmatch(r"\d[\d/-]*", rest) and not (_YEAR_OR_MONTH.search(rest) or is_date(rest))
-        else ""
-    )
+    if not re.fullmatch(r"\d[\d/-]*", rest) or _YEAR_OR_MONTH.search(rest) or is_date(rest):
+        return ""
+    return rest
 
 
 @lru_cache(maxsize=4096)
@@ -110,7 +108,10 @@ def naming_words(text: str) -> frozenset[str]:
 
 def names_a_column(text: str) -> bool:
     """Such as "first name" or "(as on the card)"."""
-    return text[:1] + text[-1:] in ("()", "[]", "<>") or frozenset() < words_of(text) <= _COLUMN_WORDS
+    if text[:1] + text[-1:] in ("()", "[]", "<>"):
+        return True
+    words = words_of(text)
+    return bool(words) and words <= _COLUMN_WORDS
 
 
 def is_period(text: str) -> bool:
