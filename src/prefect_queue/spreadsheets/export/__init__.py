@@ -55,7 +55,8 @@ def export_items(
     Example:
         export_items(connect(), "facturas", "failed.xlsx", status="failed")
     """
-    target = _target(path, *((".xlsx", ".xlsm", ".csv") if source else (".xlsx", ".csv", ".jsonl")))
+    suffixes = (".xlsx", ".xlsm", ".csv") if source else (".xlsx", ".csv", ".jsonl")
+    target = _target(path, *suffixes)
     suffix = target.suffix.lower()
     if by is not None and (source or suffix != ".xlsx"):
         raise SpreadsheetError.saying(Mention("by"), " is for the summary sheet, which only a new .xlsx has.")
@@ -80,9 +81,10 @@ def export_items(
                 if suffix == ".csv":  # It has room for the rows of one dispatch.
                     readings = [replace(readings[0], passed_over=frozenset())]
                 filters = {name: value for name, value in selection.items() if name != "batch"}
-                absent, selected = NOT_QUEUED if to_selection(filters).is_everything() else None, None
+                is_filtered = not to_selection(filters).is_everything()
                 repeats = {each.id for each in batches if each.options.get("again")}
-                if repeats and not absent:
+                selected = None
+                if repeats and is_filtered:
                     # A row whose item the filters leave out must not get an earlier one that they let through.
                     selected, filters = {item.id for item in store.iter_items(queue_name, **filters)}, {}
                 found = RowResults(store, readings, transform, selected)
@@ -90,6 +92,7 @@ def export_items(
                 _match(found, items, file, batch, repeats, filters)
                 found.mark_other_periods(batches, file, batch)
                 store.record_access(queue_name, "export", len(found.matched))
+                absent = None if is_filtered else NOT_QUEUED
                 write_annotated(draft, original, list(found.results(absent)))
             return len(found.matched)
         if suffix == ".jsonl":
@@ -175,7 +178,9 @@ def _refuse_to_replace_a_source(
         return
     original = Path(source).expanduser() if source else None
     # A batch knows only its file's name, so that name is spared in any folder, unless the source is known.
-    dispatched = {batch.file for batch in batches} - {original and original.name}
+    dispatched = {batch.file for batch in batches}
+    if original:
+        dispatched.discard(original.name)
     if target.name in dispatched or (original and original.exists() and target.samefile(original)):
         raise SpreadsheetError(f"{target.name} is a file that the items come from. Export to another name.")
 

@@ -1,5 +1,6 @@
 """A copy of the user's own file with each row's result beside it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,10 @@ def _plain(results: Results, *, as_written: bool) -> tuple[list[str], list[list[
 
 
 def _values(reader: ColumnReader, column: Column, as_written: bool, *, is_key: bool) -> list[Cell]:
-    try:
-        values = None if as_written else reader.plain(column) if is_key else reader.read(column, None)
-    except SpreadsheetError:  # An ambiguous column is copied as it is written.
-        values = None
+    values = None
+    if not as_written:
+        with suppress(SpreadsheetError):  # An ambiguous column is copied as it is written.
+            values = reader.plain(column) if is_key else reader.read(column, None)
     return [_shown(value) for value in values or map(as_found, column.cells)]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from decimal import Decimal, InvalidOperation
-from itertools import islice
 from typing import Any
 
 from prefect_queue.core.content import encode
@@ -33,19 +32,24 @@ class Comparison:
         row = spelled_as(row, content.keys())
         names = [name for name in row if name in content and not _same(row[name], content[name])]
         if row.keys() != content.keys():
-            edited = self._added_or_removed(item)
-            spare = {name: value for name, value in row.items() if name not in content}
-            names += (n for n, value in spare.items() if value is not None and (n in known or n in edited))
-            # Renamed columns keep their order. Any other pairing could hide a debit that became a credit.
-            renamed = iter(spare.values())
-            for name in (name for name in content if name not in row):
-                may_be_renamed = bool(spare) and item.source_file is not None
-                is_lost = may_be_renamed and not any(
-                    _same(cell, content[name]) for cell in islice(renamed, 1)
-                )
-                if is_lost or (name in edited and content[name] not in (None, MASK)):
-                    names.append(name)
+            names += self._one_sided(row, item, known)
         return [text for name in names for text in _described(name, row.get(name), content.get(name))]
+
+    def _one_sided(self, row: dict[str, Any], item: QueueItem, known: Collection[str]) -> Iterator[str]:
+        """The fields that only the row or only the item has, and that count as differences."""
+        edited = self._added_or_removed(item)
+        spare = {name: cell for name, cell in row.items() if name not in item.specific_content}
+        for name, cell in spare.items():
+            if cell is not None and (name in known or name in edited):
+                yield name
+        may_be_renamed = bool(spare) and item.source_file is not None
+        cells = list(spare.values())
+        missing = [(name, value) for name, value in item.specific_content.items() if name not in row]
+        for place, (name, value) in enumerate(missing):
+            # Renamed columns keep their order. Any other pairing could hide a debit that became a credit.
+            is_lost = may_be_renamed and (place >= len(cells) or not _same(cells[place], value))
+            if is_lost or (name in edited and value not in (None, MASK)):
+                yield name
 
     def _added_or_removed(self, item: QueueItem) -> set[str]:
         """One item's history answers for all those of its batch that have the same fields."""
@@ -53,9 +57,8 @@ class Comparison:
         key = (item.batch, tuple(fields))
         if key not in self._edited:
             edits = [entry for entry in self._store.get_history(item) if entry.event == Event.EDITED]
-            self._edited[key] = (
-                fields ^ edits[0].detail["before"]["specific_content"].keys() if edits else set()
-            )
+            before = edits[0].detail["before"]["specific_content"].keys() if edits else fields
+            self._edited[key] = fields ^ before
         return self._edited[key]
 
 
@@ -68,8 +71,9 @@ def _described(name: str, cell: Any, value: Any) -> Iterator[str]:
         for number, (ours, theirs) in enumerate(zip(cell, value, strict=True), 1):
             is_plain = isinstance(ours, dict) and isinstance(theirs, dict)
             pairs = _pairs(ours, theirs) if is_plain else [("the value", ours, theirs)]
-            differing = (pair for pair in pairs if not _same(*pair[1:]))
-            yield from (f"{text} on line {number}" for pair in differing for text in _described(*pair))
+            for field, in_row, in_item in pairs:
+                if not _same(in_row, in_item):
+                    yield from (f"{text} on line {number}" for text in _described(field, in_row, in_item))
 
 
 def _pairs(row: dict[str, Any], content: dict[str, Any]) -> list[tuple[str, Any, Any]]:

@@ -61,7 +61,8 @@ class Results:
             keys += new[:room]
             keys[max(place for place, key in enumerate(keys) if key != DURATION)] = _OTHER_OUTPUT
         else:
-            keys += new + [DURATION] * (DURATION not in keys and len(new) < room)
+            has_room_for_duration = DURATION not in keys and len(new) < room
+            keys += [*new, DURATION] if has_room_for_duration else new
         return self._columns(keys, taken)
 
     def _outputs(self) -> list[str]:

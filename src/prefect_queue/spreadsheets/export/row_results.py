@@ -48,7 +48,8 @@ class RowResults:
 
     def include(self, items: Iterable[QueueItem], file: str) -> None:
         """Of the items that `again` made of one row, the latest counts, and first of all this file's."""
-        settled, of_this_file = {lookup: set(lookup.matched) for lookup in self._lookups}, set()
+        matched_before = {lookup: set(lookup.matched) for lookup in self._lookups}
+        of_this_file = set()
         for item in items:
             reference = without_run(item.reference or "")
             if item.source_file != file and reference in of_this_file:
@@ -57,19 +58,28 @@ class RowResults:
                 of_this_file.add(reference)
             found = [(lookup, indexes) for lookup in self._lookups if (indexes := lookup.indexes(reference))]
             if len(found) > 1:  # Sheets that were dispatched one by one number their like rows alike.
-                found = [
-                    (one, at) for one, at in found if not _is_of_other_sheet(item, one.rows, at[0])
-                ] or found
+                of_its_sheet = [
+                    (lookup, indexes)
+                    for lookup, indexes in found
+                    if not _is_of_other_sheet(item, lookup.rows, indexes[0])
+                ]
+                found = of_its_sheet or found
             for lookup, indexes in found:
-                if reference not in settled[lookup] and (item.batch or 0) >= lookup.rows.first_batch:
-                    lookup.matched.add(reference)
-                    if not lookup.rows.mapped.reference_column:
-                        lookup.batches[reference] = item.batch or 0
-                    is_selected = self._selected is None or item.id in self._selected
-                    (lookup.unselected.discard if is_selected else lookup.unselected.add)(reference)
-                    result = self._result(lookup.rows, indexes, item) if is_selected else None
-                    for index in indexes:
-                        lookup.results[index] = result
+                if reference not in matched_before[lookup] and (item.batch or 0) >= lookup.rows.first_batch:
+                    self._record(lookup, reference, indexes, item)
+
+    def _record(self, lookup: "_Lookup", reference: str, indexes: list[int], item: QueueItem) -> None:
+        lookup.matched.add(reference)
+        if not lookup.rows.mapped.reference_column:
+            lookup.batches[reference] = item.batch or 0
+        if self._selected is None or item.id in self._selected:
+            lookup.unselected.discard(reference)
+            result = self._result(lookup.rows, indexes, item)
+        else:
+            lookup.unselected.add(reference)
+            result = None
+        for index in indexes:
+            lookup.results[index] = result
 
     def mark_other_periods(self, batches: list[Batch], file: str, batch_id: int | None) -> None:
         """Where `again` queued some rows of a table, those that it skipped have only another period's items."""

@@ -135,6 +135,7 @@ def _range_with_results(book: Book, table: Table, options: ReadOptions) -> str |
     beside = book.load(table.name)
     beside.crop(Area(table.header_row, area.right + 1, max(table.rows, default=table.header_row)))
     runs = result_runs(list(map(str, beside.row(0))), list(beside.columns.values()), 1)
-    return (
-        str(area._replace(right=list(beside.columns)[runs[0][-1]])) if runs and runs[0].start == 0 else None
-    )
+    if not runs or runs[0].start != 0:
+        return None
+    last_column = list(beside.columns)[runs[0][-1]]
+    return str(area._replace(right=last_column))
