@@ -32,7 +32,8 @@ class _LikeRows:
             alike[digest_of(reference)].append(index)
         # One more than the file has shows that a like row has left it.
         further = queued.find(f"{digest}-{len(indexes) + 1}" for digest, indexes in alike.items())
-        fewer, may_differ = set(map(digest_of, further)), any(self._grouping) or self._omitted
+        fewer = set(map(digest_of, further))
+        may_differ = any(self._grouping) or self._omitted
         unsure = {
             digest: indexes
             for digest, indexes in alike.items()
@@ -40,12 +41,12 @@ class _LikeRows:
         }
         known = queued.find(str(self._references[i]) for i in chain(*unsure.values()))
 
-        def is_settled(index: int) -> bool:
+        def has_its_groups_item(index: int) -> bool:
             item = known.get(str(self._references[index]))
             return item is not None and self._group(index) == self._grouping.of_item(item)
 
         for digest, indexes in unsure.items():
-            if all(map(is_settled, indexes)) and digest not in fewer:
+            if all(map(has_its_groups_item, indexes)) and digest not in fewer:
                 items = {str(self._references[i]): known[str(self._references[i])] for i in indexes}
             else:
                 items = queued.of_digest(digest) if f"{digest}-1" in known else {}

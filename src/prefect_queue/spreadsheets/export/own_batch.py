@@ -87,12 +87,17 @@ def read_as_dispatched(
     overrides = {name: value for name, value in given.to_json().items() if value != []} if given else {}
     # Someone who names the fields has said all about the rows.
     ways = [] if "fields" in overrides else _ways(files, overrides, source)
-    others = [way for way in ways if not way.is_own][:_MOST_WAYS]
-    own = [b for b in batches if (b.file == source.name if batch_id is None else b.id == batch_id)]
+    own_ways = [way for way in ways if way.is_own]
+    other_ways = [way for way in ways if not way.is_own][:_MOST_WAYS]
+    given_ways = [_Way(overrides)] if given else []
+    if batch_id is None:
+        own = [batch for batch in batches if batch.file == source.name]
+    else:
+        own = [batch for batch in batches if batch.id == batch_id]
     of_own = NumberedItems(store, queue_name, own)
     readings: list[_Reading] = []
     tried, errors = [], []
-    for group in ([way for way in ways if way.is_own], others, [_Way(overrides)] if given else []):
+    for group in (own_ways, other_ways, given_ways):
         for way in group:
             try:
                 options = replace(ReadOptions.from_json(way.options), model=given and given.model)
@@ -110,14 +115,7 @@ def read_as_dispatched(
             break
     if not readings:
         raise errors[0]
-    for reading, other in product(readings, tried):
-        if not reading.score.was_asked_for and (item := _row_queued_since(reading, other)):
-            raise SpreadsheetError.saying(
-                f"Batch {item.batch} queued a row of {source.name} under another kind of reference, as "
-                f"{item.label}, so the file has several results. Say which dispatch you mean with ",
-                Mention("batch"),
-                ".",
-            )
+    _refuse_several_results(source, readings, tried)
     if batch_id is None and "reference" not in overrides and any(each.may_be_other_period for each in tried):
         raise SpreadsheetError.saying(
             f"No file named {source.name} was dispatched with these rows, which each period queues anew. "
@@ -132,11 +130,26 @@ def read_as_dispatched(
     for reading in likely:
         reading.rows.note_typed_fields(batches)
         renumber_like_rows(queued, reading.rows)
-        whole = reading.rows.whole
-        sheet = whole.name if whole.in_workbook and not whole.parts else None
-        first = min(stopped_repeats(batches, source.name, sheet), default=0)
-        reading.rows.first_batch = first if batch_id is None or batch_id >= first else 0
+        reading.rows.first_batch = _first_batch(source, reading.rows.whole, batches, batch_id)
     return [reading.rows for reading in likely]
+
+
+def _refuse_several_results(source: Path, readings: list[_Reading], tried: list[_Reading]) -> None:
+    for reading, other in product(readings, tried):
+        if not reading.score.was_asked_for and (item := _row_queued_since(reading, other)):
+            raise SpreadsheetError.saying(
+                f"Batch {item.batch} queued a row of {source.name} under another kind of reference, as "
+                f"{item.label}, so the file has several results. Say which dispatch you mean with ",
+                Mention("batch"),
+                ".",
+            )
+
+
+def _first_batch(source: Path, table: Table, batches: list[Batch], batch_id: int | None) -> int:
+    """The first batch of a stopped dispatch with `again`. 0 if there is none, or an earlier one is asked for."""
+    sheet = table.name if table.in_workbook and not table.parts else None
+    first = min(stopped_repeats(batches, source.name, sheet), default=0)
+    return first if batch_id is None or batch_id >= first else 0
 
 
 def dispatched_name(source: Path, batches: list[Batch], batch_id: int | None) -> str:
@@ -164,7 +177,8 @@ def _ways(batches: list[Batch], overrides: dict[str, Any], source: Path) -> list
         is_there = batch.sheet in sheets or not sheets or options.get("sheet") == EVERY_SHEET
         if options.get("sheet") != EVERY_SHEET:
             options.pop("sheet", None)
-            options |= {"sheet": batch.sheet} if batch.sheet in sheets else {}
+            if batch.sheet in sheets:
+                options["sheet"] = batch.sheet
         options |= overrides
         way = ways.setdefault(encode(sorted(options.items())), _Way(options))
         way.batches.add(batch.id)
@@ -189,10 +203,8 @@ def _respelled(
     queued: NumberedItems, source: Path, options: ReadOptions, table: Table, given: dict[str, Any]
 ) -> Iterator[SourceRows]:
     """The rows without a spelling that they contradict, as when the file was saved in another country."""
-    wrong = (
-        set(contradicted(table, options.parsed_types(), options.decimal, options.date_order)) - given.keys()
-    )
-    if wrong:
+    spellings = contradicted(table, options.parsed_types(), options.decimal, options.date_order)
+    if wrong := set(spellings) - given.keys():
         without: dict[str, Any] = dict.fromkeys(wrong)
         with suppress(SpreadsheetError):
             if not (rows := _rows(queued, source, replace(options, **without))).problem:
