@@ -41,9 +41,8 @@ class _Beside:
 
     def see_areas(self, areas: list[Area], bottom: int) -> None:
         top, bottom = min(self.rows, default=0), max([bottom, *self.rows])
-        for left, right in {
-            (area.left, area.right) for area in areas if area.top <= bottom and area.bottom >= top
-        }:
+        spans = {(area.left, area.right) for area in areas if area.top <= bottom and area.bottom >= top}
+        for left, right in spans:
             self.taken.update(range(left, min(right, _LAST_COLUMN) + 1))
 
     def room_after(self, column: int) -> int:

@@ -86,12 +86,13 @@ class Styles:
 
     def _number_format(self, code: str) -> int:
         ending = f'formatCode="{escaped(code)}"/>'
-        for known in re.findall(rf'numFmtId="(\d+)" {re.escape(ending)}', "".join(self._entries("numFmts"))):
-            return int(known)
+        formats = "".join(self._entries("numFmts"))
+        if known := re.search(rf'numFmtId="(\d+)" {re.escape(ending)}', formats):
+            return int(known[1])
         if not opening("numFmts").search(self.xml):
             self.xml = opening("fonts").sub(r"<\g<prefix>numFmts/>\g<0>", self.xml, 1)
         taken = map(int, re.findall(r"""numFmtId\s*=\s*["'](\d+)""", self.xml))
-        number = max(_FIRST_OWN_FORMAT - 1, *taken, 0) + 1
+        number = max([_FIRST_OWN_FORMAT - 1, *taken]) + 1
         self._include("numFmts", f'<numFmt numFmtId="{number}" {ending}')
         return number
 
