@@ -73,24 +73,32 @@ def _refuses_every_object(schema: Any, resolver: Any) -> bool:
     """True only when that is certain."""
     if not isinstance(schema, dict):
         return schema is False
-    types, fields = schema.get("type", "object"), schema.get("properties", {})
-    values = [schema["const"]] if "const" in schema else schema.get("enum", [{}])
-    required = schema.get("required") if isinstance(schema.get("required"), list) else []
-    others = True if "patternProperties" in schema else schema.get("additionalProperties")
     target = resolver.lookup(schema["$ref"]) if "$ref" in schema else None
-    return (
-        "object" not in ([types] if isinstance(types, str) else types)
-        or not any(isinstance(value, dict) for value in values)
-        or schema.get("not") in (True, {}, {"type": "object"})
-        or any(fields.get(name, others) is False for name in required or ())
-        or max(len(required or ()), schema.get("minProperties", 0)) > schema.get("maxProperties", math.inf)
-        or (target is not None and _refuses_every_object(target.contents, target.resolver))
-        or any(_refuses_every_object(part, resolver) for part in schema.get("allOf", ()))
-        or any(
-            all(_refuses_every_object(part, resolver) for part in schema[either])
-            for either in ("anyOf", "oneOf")
-            if either in schema
-        )
+    if _own_keywords_refuse_objects(schema):
+        return True
+    if target is not None and _refuses_every_object(target.contents, target.resolver):
+        return True
+    if any(_refuses_every_object(part, resolver) for part in schema.get("allOf", ())):
+        return True
+    choices = [schema[keyword] for keyword in ("anyOf", "oneOf") if keyword in schema]
+    return any(all(_refuses_every_object(part, resolver) for part in parts) for parts in choices)
+
+
+def _own_keywords_refuse_objects(schema: dict[str, Any]) -> bool:
+    types = schema.get("type", "object")
+    if "object" not in ([types] if isinstance(types, str) else types):
+        return True
+    values = [schema["const"]] if "const" in schema else schema.get("enum", [{}])
+    if not any(isinstance(value, dict) for value in values):
+        return True
+    if schema.get("not") in (True, {}, {"type": "object"}):
+        return True
+    required = schema["required"] if isinstance(schema.get("required"), list) else []
+    fields = schema.get("properties", {})
+    others = True if "patternProperties" in schema else schema.get("additionalProperties")
+    forbids_a_required_field = any(fields.get(name, others) is False for name in required)
+    return forbids_a_required_field or bool(
+        max(len(required), schema.get("minProperties", 0)) > schema.get("maxProperties", math.inf)
     )
 
 
