@@ -93,6 +93,7 @@ class Receipt(Struct, omit_defaults=True):
     def applied_to(self, item: QueueItem, report: Report) -> QueueItem:
         """The item as the report left it."""
         successful = self.status is Status.SUCCESSFUL
+        unfinished = self.status in (Status.NEW, Status.IN_PROGRESS, Status.IN_REVIEW)
         return replace(
             item,
             status=self.status,
@@ -100,9 +101,7 @@ class Receipt(Struct, omit_defaults=True):
             output=decode(report.output) if successful else None,
             exception=None if successful else report.exception or item.exception,
             defer_until=self.defer_until,
-            finished_at=None
-            if self.status in (Status.NEW, Status.IN_PROGRESS, Status.IN_REVIEW)
-            else self.at,
+            finished_at=None if unfinished else self.at,
             review_reason=report.note if self.status is Status.IN_REVIEW else item.review_reason,
             approval=None if self.status is Status.IN_REVIEW else item.approval,
             lock_token=None,

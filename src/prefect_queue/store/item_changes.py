@@ -39,14 +39,13 @@ def review_items(session: Session, operation: ReviewItems) -> Step:
     items, cursor = next_part(session, queue, operation)
     shown, now = operation.as_shown, session.now
     approval = Approval(session.actor, to_datetime(now), operation.note or None)
-    changes = [
-        lifecycle.approve(item, approval, now)
-        if operation.action == "approve"
-        else lifecycle.reject(item, approval.note, now)
-        for item in items
-        if item.state == State.IN_REVIEW
-        and (shown is None or shown.get(id_text(item.id)) == str(item.version))
-    ]
+    reviewed = [item for item in items if item.state == State.IN_REVIEW]
+    if shown is not None:
+        reviewed = [item for item in reviewed if shown.get(id_text(item.id)) == str(item.version)]
+    if operation.action == "approve":
+        changes = [lifecycle.approve(item, approval, now) for item in reviewed]
+    else:
+        changes = [lifecycle.reject(item, approval.note, now) for item in reviewed]
     return Step(_apply(session, operation, changes), len(items) - len(changes), cursor)
 
 

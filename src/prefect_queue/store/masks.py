@@ -35,14 +35,14 @@ def masked_item(session: Session, queue: QueueRow, item: QueueItem) -> QueueItem
     if not queue.settings.sensitive:
         return item
     secrets, checkpoint, approval = secrets_of(session, queue, item), item.checkpoint, item.approval
+    if checkpoint:
+        note, state = secrets.redacted(checkpoint.note), secrets.masked(checkpoint.state)
+        checkpoint = replace(checkpoint, note=note, state=state)
     names = ("specific_content", "output", "exception", "review_reason")
     return replace(
         item,
         **{name: secrets.masked(getattr(item, name)) for name in names},
-        checkpoint=checkpoint
-        and replace(
-            checkpoint, note=secrets.redacted(checkpoint.note), state=secrets.masked(checkpoint.state)
-        ),
+        checkpoint=checkpoint,
         approval=approval and replace(approval, note=secrets.masked(approval.note)),
         files={secrets.redacted(name): replace(file, sha256="") for name, file in item.files.items()},
     )
