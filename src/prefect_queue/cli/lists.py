@@ -79,7 +79,7 @@ def batches(store: Store, name: str, number: int | None, limit: int, as_json: bo
                 output.time_text(batch.created_at),
                 f"{batch.added:,}",
                 f"{batch.existing:,}" + (f" ({batch.changed:,} changed)" if batch.changed else ""),
-                "finished" if batch.finished else "open" if "sealed" in batch.milestones else "partial",
+                _batch_state(batch),
                 ", ".join(filter(None, [batch.file and output.file_name(batch.file), batch.sheet])),
             )
             for batch in found
@@ -89,6 +89,12 @@ def batches(store: Store, name: str, number: int | None, limit: int, as_json: bo
         _show_rows(found[0])
     else:
         output.note(f"No file has been dispatched to {name}.")
+
+
+def _batch_state(batch: Batch) -> str:
+    if batch.finished:
+        return "finished"
+    return "open" if "sealed" in batch.milestones else "partial"
 
 
 def _show_rows(batch: Batch) -> None:

@@ -81,13 +81,17 @@ def _section(title: str, *parts: RenderableType) -> None:
         output.draw(Padding.indent(part, 2))
 
 
+def _source_rows(item: QueueItem) -> str | None:
+    if len(item.source_rows) > 1:
+        return f"rows {', '.join(map(str, item.source_rows))}"
+    return f"row {item.source_row}" if item.source_row else None
+
+
 def _facts(item: QueueItem) -> list[tuple[str, object]]:
     origin = [
         item.source_file,
         item.source_sheet and f"sheet {item.source_sheet}",
-        f"rows {', '.join(map(str, item.source_rows))}"
-        if item.source_rows[1:]
-        else item.source_row and f"row {item.source_row}",
+        _source_rows(item),
         item.batch and f"batch {item.batch}",
     ]
     facts = {
