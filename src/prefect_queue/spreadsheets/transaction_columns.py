@@ -97,11 +97,12 @@ def read_columns(
     types = _types(table, layout, options, entry)
     refuse_codes_as_numbers(Recall(table.name, table, replace(options, types=types), entry), options)
     fields = _Fields(reader, layout, types)
-    questions = {
-        index: options.question(_NO_ITEM, *place)
-        for index in (range(len(table.rows)) if layout.is_by_hand and suspects else ())
-        if (place := (table.sheet_of(index), table.rows[index])) in suspects
-    } | fields.questions
+    questions = {}
+    if layout.is_by_hand and suspects:
+        for index, row in enumerate(table.rows):
+            if (place := (table.sheet_of(index), row)) in suspects:
+                questions[index] = options.question(_NO_ITEM, *place)
+    questions |= fields.questions
     earlier = entry.options if entry and layout.is_by_hand else {}
     unapplied = [words for name, words in _ONLY_IN_A_DISPATCH.items() if name in earlier]
     of_all = {"hides_checkpoints": layout.hides_checkpoints, "unapplied": unapplied}

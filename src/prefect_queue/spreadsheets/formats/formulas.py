@@ -46,9 +46,11 @@ def sums_above(formula: str, row: int, column: int) -> bool:
 def link_parts(formula: str) -> LinkParts:
     """Empty unless the formula is a HYPERLINK whose address is texts and cells joined together."""
     link = _LINK.match(formula[:_LONGEST].lstrip("+ "))
+    if not link:
+        return ()
     return tuple(
         text[1:-1].replace('""', '"') if text else (int(row), column_number(letters))
-        for text, _, letters, _, row in _TEXT_OR_CELL.findall((link[1] or link[2]) if link else "")
+        for text, _, letters, _, row in _TEXT_OR_CELL.findall(link[1] or link[2])
     )
 
 
