@@ -67,14 +67,16 @@ class Secrets:
             return text
         places = [found.start() for found in _SIGNIFICANT.finditer(text)]
         letters, hidden = _letters(text), [False] * len(places)
-        for at in range(len(places)) if self._stretches else ():
-            if letters[at : at + _STRETCH] in self._stretches:
-                hidden[at : at + _STRETCH] = [True] * _STRETCH
-        for first in range(len(places)) if self._short else ():
-            if not _touches(text, places[first], -1):
-                for end in range(first + 1, min(first + _STRETCH + 1, len(places)) + 1):
-                    if letters[first:end] in self._short and not _touches(text, places[end - 1], 1):
-                        hidden[first:end] = [True] * (end - first)
+        if self._stretches:
+            for at in range(len(places)):
+                if letters[at : at + _STRETCH] in self._stretches:
+                    hidden[at : at + _STRETCH] = [True] * _STRETCH
+        if self._short:
+            for first in range(len(places)):
+                if not _touches(text, places[first], -1):
+                    for end in range(first + 1, min(first + _STRETCH + 1, len(places)) + 1):
+                        if letters[first:end] in self._short and not _touches(text, places[end - 1], 1):
+                            hidden[first:end] = [True] * (end - first)
         parts, shown_from = [], 0
         for run in re.finditer(b"\x01+", bytes(hidden)):
             parts += [text[shown_from : places[run.start()]], MASK]

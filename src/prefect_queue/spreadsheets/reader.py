@@ -137,15 +137,16 @@ def read_table(
         require_model_fields(mapped, table)
     builder = ItemBuilder(table, mapped, transform, None if schema is None else dict(schema), zone)
     items = builder.items()
-    for index, item in list(items.items()) if paths or table.parts or mapped.line_fields else ():
-        indexes = builder.rows_of.get(index, [index])
-        try:
-            item.files = by_name(paths[index] for index in indexes) if paths else None
-        except InvalidInput as error:
-            builder.refuse(index, column, error)
-            del items[index]
-        item.source_sheet = table.sheet_of(index) if table.parts else None
-        item.source_rows = [table.rows[index] for index in indexes] if mapped.line_fields else None
+    if paths or table.parts or mapped.line_fields:
+        for index, item in list(items.items()):
+            indexes = builder.rows_of.get(index, [index])
+            try:
+                item.files = by_name(paths[index] for index in indexes) if paths else None
+            except InvalidInput as error:
+                builder.refuse(index, column, error)
+                del items[index]
+            item.source_sheet = table.sheet_of(index) if table.parts else None
+            item.source_rows = [table.rows[index] for index in indexes] if mapped.line_fields else None
     firsts, made = list(items), list(items.values())
     items.clear()  # For a million rows, its room is better spent on what follows.
     left_out = _left_out(table, builder)

@@ -59,8 +59,10 @@ def from_content(columns: Mapping[str, Iterable[Cell]], *, again: bool) -> Itera
 
 def candidates(table: Table, indexes: list[int], types: dict[str, str]) -> list[str]:
     """The columns that tell these rows apart, the likeliest first. An amount or a date does so only by chance."""
+    if not indexes:
+        return []
     found = []
-    for column in table.columns if indexes else ():
+    for column in table.columns:
         kind = types.get(column.name)
         if kind in ("date", "datetime", "moment", "boolean") or names_amounts(column.name):
             continue

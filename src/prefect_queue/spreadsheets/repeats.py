@@ -19,7 +19,9 @@ def repeated_amounts(table: Table, mapped: Mapped) -> Iterator[tuple[int, Column
     """The question for each row that would carry the same merged amount as another item or line."""
     keys = [*map(table.column, mapped.reader.options.reference_columns()), mapped.reference_column]
     for name, column in mapped.field_columns.items():
-        for indexes in () if any(column is key for key in keys) else column.merged:
+        if any(column is key for key in keys):
+            continue
+        for indexes in column.merged:
             references = {mapped.references[index] for index in indexes}
             if name in mapped.line_fields or sum(type(each) is str for each in references) > 1:
                 for index, question in merged_amount(mapped.reader, column, indexes):
@@ -43,15 +45,19 @@ def merged_amount(reader: ColumnReader, column: Column, indexes: range) -> Itera
 def repeated_lines(table: Table, mapped: Mapped) -> Iterator[tuple[int, None, Message]]:
     """The question for each row of an item that is written again, as where two exports overlap."""
     options, columns = mapped.reader.options, [mapped.content[name] for name in mapped.line_fields]
-    for indexes in rows_by_item(mapped.references) if columns else ():
+    if not columns:
+        return
+    for indexes in rows_by_item(mapped.references):
         seen = set()
         for _, pairs in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
             run = [index for _, index in pairs]
             lines = [tuple(cells[index] for cells in columns) for index in run]
             length = _length_of_one_copy(lines)
             # Two like lines are true if anything tells their rows apart, such as a line's number.
-            once = tuple(lines if length == 1 < len(run) and table.differing(run) else lines[:length])
-            for index in run if once in seen else run[len(once) :]:
+            are_distinct = length == 1 and len(run) > 1 and table.differing(run)
+            once = tuple(lines if are_distinct else lines[:length])
+            repeated = run if once in seen else run[len(once) :]
+            for index in repeated:
                 place = table.sheet_of(index), table.rows[index]
                 if not options.keeps(*place):
                     yield index, None, options.question(_AGAIN, *place)

@@ -158,10 +158,11 @@ def _insert(
         values["state"] = [
             int(State.BEHIND) if line else state for line, state in zip(lines, values["state"], strict=True)
         ]
-    for name in () if queue.cipher.is_plain else values.keys() & columns.SEALED:
-        values[name] = [
-            queue.cipher.seal(key, name, text) for key, text in zip(keys, values[name], strict=True)
-        ]
+    if not queue.cipher.is_plain:
+        for name in values.keys() & columns.SEALED:
+            values[name] = [
+                queue.cipher.seal(key, name, text) for key, text in zip(keys, values[name], strict=True)
+            ]
     shared = shared | {name: column[0] for name, column in values.items() if columns.is_uniform(column)}
     own = {"id": keys} | {name: column for name, column in values.items() if name not in shared}
     session.connection.insert("items", list(own), list(zip(*own.values(), strict=True)), shared)

@@ -87,7 +87,9 @@ def _pasts(session: Session, queue: QueueRow, items: list[ItemRow]) -> defaultdi
     statement = """SELECT item_id, event, detail FROM {history} WHERE item_id IN :keys
         AND (event IN ('imported', 'retried') OR attempt IS NOT NULL) ORDER BY id"""
     pasts = defaultdict[int, _Past](_Past)
-    for key, event, text in session.rows(statement, keys=keys) if keys else ():
+    if not keys:
+        return pasts
+    for key, event, text in session.rows(statement, keys=keys):
         past, detail = pasts[key], decode(queue.cipher.open(key, "detail", text) or "{}")
         past.has_moved_here = event != Event.IMPORTED
         if event == Event.RETRIED:

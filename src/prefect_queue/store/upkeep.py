@@ -61,9 +61,10 @@ def prepare_takes(session: Session, queue: QueueRow) -> bool:
         return False
     has_more_due = _ready_due_items(session, queue)
     overdue: list[ItemRow] = []
-    for state in DUE if queue.settings.fail_overdue else ():
-        late = f"{in_state(state)} AND priority IN (0, 1, 2) AND deadline < :now LIMIT {CHUNK}"
-        overdue += session.item_rows(f"{late} {{skip_locked}}", queue_id=queue.id, now=session.now)
+    if queue.settings.fail_overdue:
+        for state in DUE:
+            late = f"{in_state(state)} AND priority IN (0, 1, 2) AND deadline < :now LIMIT {CHUNK}"
+            overdue += session.item_rows(f"{late} {{skip_locked}}", queue_id=queue.id, now=session.now)
     session.write(lifecycle.fail_overdue(item, session.now) for item in overdue)
     # Otherwise the first in order are ready, and that is all that a take needs.
     return len(overdue) < CHUNK and not (has_more_due and (overdue or queue.settings.exclusive_by))

@@ -191,12 +191,13 @@ def _answers_for(row: Row, table: Table, options: ReadOptions, as_lines: list[st
         answers.append(Mention("lines", [*options.lines, *(n for n in filled if n not in options.lines)]))
     elif as_lines and any(_SHARED in fault.problem for fault in row.faults):
         answers.append(Mention("lines", as_lines))
-    for name, cell in filled.items() if "skip_where" in named else ():
-        # Only words that no other row has, such as "Opening balance", and never a regular supplier's name.
-        is_label = isinstance(cell, str) and _WORDS.fullmatch(cell) and len(cell) < 80 and "=" not in name
-        if is_label and table.column(name).cells.count(cell) == 1:
-            answers.append(Mention("skip_where", [f"{name}={cell}"]))
-            break
+    if "skip_where" in named:
+        for name, cell in filled.items():
+            # Only words that no other row has, such as "Opening balance", and never a regular supplier's name.
+            is_label = isinstance(cell, str) and _WORDS.fullmatch(cell) and len(cell) < 80 and "=" not in name
+            if is_label and table.column(name).cells.count(cell) == 1:
+                answers.append(Mention("skip_where", [f"{name}={cell}"]))
+                break
     # Without one of its lines, an item would be queued for the wrong amount.
     if "skip_rows" not in named and not options.lines:
         answers.insert(0, options.about_row("skip_rows", *row.place))

@@ -85,9 +85,11 @@ class Layout:
                 grid.columns[column][index] = value
         for (column, literals), rows in self.padded.items():
             cells = grid.columns.get(column)
-            for row in rows if cells else ():
+            if not cells:
+                continue
+            for row in rows:
                 index = grid.position(row)
-                if cells and index is not None and type(cells[index]) is int and cells[index] >= 0:
+                if index is not None and type(cells[index]) is int and cells[index] >= 0:
                     cells[index] = _pad(cells[index], literals)
         grid.mark(self.broken)
         grid.fill_merged(self.merged)

@@ -73,8 +73,10 @@ def relationships(archive: ZipFile, part: str) -> dict[str, tuple[str, str]]:
     """Under its id, the kind of each relationship that a part has, and the part or address that it points to."""
     folder, name = posixpath.split(part)
     index = posixpath.join(folder, "_rels", f"{name}.rels")
+    if not member_name(archive, index):
+        return {}
     found = {}
-    for _, link in elements(archive, index, "Relationship") if member_name(archive, index) else ():
+    for _, link in elements(archive, index, "Relationship"):
         kind, target = link.get("Type", "").rpartition("/")[2], link.get("Target", "")
         if kind != "hyperlink":
             target = posixpath.normpath(posixpath.join(folder, target))

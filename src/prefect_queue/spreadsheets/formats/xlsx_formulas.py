@@ -40,7 +40,9 @@ class FormulaScan:
                 formula = _TABLE_COLUMN.sub(lambda name: ranges.get(name[0].lower(), "?"), formula)
             if self._layout.note_formula(formula, *place) and (shared := _SHARED_AS.search(attributes)):
                 self._shared[shared[1]] = formula, place
-        for letters, number, index in _COPY.findall(chunk) if self._shared else ():
+        if not self._shared:
+            return
+        for letters, number, index in _COPY.findall(chunk):
             if index in self._shared:
                 formula, (top, left) = self._shared[index]
                 row, column = int(number), column_number(letters.decode())

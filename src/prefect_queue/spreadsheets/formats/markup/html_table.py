@@ -83,10 +83,11 @@ class HtmlTable:
         row, self.row = self.row, None
         if row is None:
             return
-        for index in sorted(self._from_above) if self._from_above else ():
-            if index >= len(row.cells):
-                row.cells += [None] * (index - len(row.cells))
-                self._carry_down(row)
+        if self._from_above:
+            for index in sorted(self._from_above):
+                if index >= len(row.cells):
+                    row.cells += [None] * (index - len(row.cells))
+                    self._carry_down(row)
         self._check_width(len(row.cells), len(row.cells) or 1)
         rows = self._footer if self._in_footer else self.rows
         rows += self._laid_out(row) if self._inner else [row if self._has_text else _BLANK]
