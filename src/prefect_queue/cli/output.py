@@ -150,13 +150,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Co
 
 
 def print_table(
-    headers: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    *,
-    right: Collection[str] = (),
-    stderr: bool = False,
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()
 ) -> None:
-    draw(table(headers, rows, right=right), stderr=stderr)
+    draw(table(headers, rows, right=right))
 
 
 def draw(picture: RenderableType, *, stderr: bool = False) -> None:
