@@ -238,6 +238,6 @@ class Announcements(Struct):
     in_review_items: list[FailedItem] = []
     self_pause: SelfPause | None = None
     at_risk: bool = False
-    """Whether the number of items at risk that the caller gave is news."""
+    """Whether the number of items at risk that the caller gave is new, or has doubled."""
     ended_at: dict[str, datetime] = {}
     """With `keep`, by id, when each item that was counted came to need a person."""

@@ -223,7 +223,8 @@ class Performing(Connected):
     ) -> Announcements:
         """The failures, abandonments, reviews and self-pause that have come since anyone last asked.
 
-        Given a status's `at_risk`, it also says whether that is news. With `keep`, they stay until `mark_announced`.
+        Given a status's `at_risk`, it also says whether that risk is new or has doubled. With `keep`, they
+        stay until `mark_announced`.
         """
         return self._ask(CollectAnnouncements(queue_name, at_risk, keep))
 

@@ -95,12 +95,12 @@ def is_new_risk(session: Session, queue: QueueRow, at_risk: int, *, keep: bool) 
     """Whether there was none, or it has doubled. The count wavers with the pace, and each event may ring a phone."""
     if not at_risk:
         # A risk that comes and goes with each item is one risk.
-        calm = _RISK_REMEMBERED if _has_deadlines_ahead(session, queue) else 0
+        remembered_for = _RISK_REMEMBERED if _has_deadlines_ahead(session, queue) else 0
         session.run(
             """UPDATE {queues} SET announced_risk = 0
             WHERE id = :id AND announced_risk > 0 AND risk_announced_at <= :before""",
             id=queue.id,
-            before=session.now - calm,
+            before=session.now - remembered_for,
         )
         return False
     doubled = "id = :id AND 2 * announced_risk <= :at_risk"

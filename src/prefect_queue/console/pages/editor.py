@@ -128,13 +128,14 @@ def _merged(original: Content, typed: Content, current: Content) -> Content:
 
 def _what_changed(original: Content, item: QueueItem) -> str:
     current = item.specific_content
-    news = [
+    changes = [
         f"{name} is now {brief(json_text(current[name]))}" if name in current else f"{name} was removed"
         for name in differing_fields(original, current)
     ]
+    what = "; ".join(changes) or f"it is now {item.status}"
     return (
         "Nothing was saved, because the item changed while you were editing: "
-        f"{'; '.join(news) or f'it is now {item.status}'}. Your own changes are still below. Check them and save again."
+        f"{what}. Your own changes are still below. Check them and save again."
     )
 
 
