@@ -59,9 +59,8 @@ class LockKeeper:
     def note_secrets(self, reply: Exchanged) -> None:
         for item in reply.items:
             data = [item.specific_content, item.checkpoint and item.checkpoint.state]
-            bare = replace(
-                item, specific_content={}, checkpoint=None
-            )  # It is kept, and content may be large.
+            # It is kept, and content may be large.
+            bare = replace(item, specific_content={}, checkpoint=None)
             seen.add(reply.sensitive or (), data, is_in_hand=partial(self.backend_of, bare))
 
     def drop(self, item: QueueItem) -> None:
@@ -85,7 +84,8 @@ class LockKeeper:
 
     def former_token(self, item_id: str) -> str | None:
         """Lets a report by id be repeated, or arrive late."""
-        return self._former.get(item_id, [None])[0]
+        former = self._former.get(item_id)
+        return former.token if former else None
 
     def former_backend(self, item: QueueItem) -> Backend | None:
         former = self._former.get(item.id)
@@ -164,8 +164,9 @@ class LockKeeper:
                 renewed = backend.run(RenewLocks(queue=queue, locks=locks))
             except Exception as error:
                 logger.warning("Could not renew the locks on %s: %s", queue, error)
-                passing = isinstance(error, StoreUnavailable) or not isinstance(error, QueueError)
-                lost, pause = ([] if passing else list(items)), 1.0
+                is_temporary = isinstance(error, StoreUnavailable) or not isinstance(error, QueueError)
+                lost = [] if is_temporary else list(items)
+                pause = 1.0
             else:
                 lost, pause = renewed.lost, renewed.lease / RENEWALS_PER_LEASE
             for item_id in lost:

@@ -29,9 +29,7 @@ def apply_reports(session: Session, queue: QueueRow, reports: list[Report]) -> t
     for report in reports:
         item = session.locked(queue, report.item_id)
         lock_lost, warning = False, None
-        if report.outcome == "abandoned" and not (
-            item.state == State.HELD and item.token == report.lock_token
-        ):
+        if report.outcome == "abandoned" and not _is_held_under(item, report.lock_token):
             pass  # There is nothing left to give up.
         elif lifecycle.may_report(item, report.lock_token) and not _denies_its_work(session, item, report):
             if report.next_items:
@@ -46,6 +44,10 @@ def apply_reports(session: Session, queue: QueueRow, reports: list[Report]) -> t
             Receipt(report.item_id, STATUSES[item.state], item.attempts, at, due, lock_lost, warning)
         )
     return receipts, health.note_reports(session, queue, accepted)
+
+
+def _is_held_under(item: ItemRow, token: str) -> bool:
+    return item.state == State.HELD and item.token == token
 
 
 def _denies_its_work(session: Session, item: ItemRow, report: Report) -> bool:
@@ -73,11 +75,9 @@ def _accept(session: Session, queue: QueueRow, item: ItemRow, report: Report) ->
 
 def _would_spin(session: Session, item: ItemRow, report: Report) -> bool:
     """Whether this postponement, straight after another, is to a time that has passed."""
-    if (
-        report.outcome != "postponed"
-        or report.until is None
-        or to_micros(report.until, session.now) > session.now
-    ):
+    if report.outcome != "postponed" or report.until is None:
+        return False
+    if to_micros(report.until, session.now) > session.now:
         return False
     last = "SELECT event FROM {history} WHERE item_id = :id AND attempt IS NOT NULL ORDER BY id DESC LIMIT 1"
     return bool(session.value(last, id=item.id) == Event.POSTPONED)
@@ -109,7 +109,9 @@ def chain(session: Session, source: QueueRow, item: ItemRow, report: Report) -> 
         )
         # By reference only: their content may be better protected in their own queues than in this one.
         owed = [f"{entry.item.reference or 'an item'} in {entry.queue}" for entry in report.next_items[:10]]
-        more = f" and {len(report.next_items) - len(owed):,} more" if report.next_items[10:] else ""
+        more = (
+            f" and {len(report.next_items) - len(owed):,} more" if len(report.next_items) > len(owed) else ""
+        )
         return refused, f"{exception['message']} Settling will not add them: {', '.join(owed)}{more}."
     changed, warnings = [], []
     for queue, items in groups:
@@ -134,12 +136,12 @@ def _is_repeat(session: Session, item: ItemRow, report: Report) -> bool:
 
 
 def _record_refusal(session: Session, item: ItemRow, report: Report) -> None:
+    next_items = [replace(entry, item=replace(entry.item, files=None)) for entry in report.next_items]
     tried = {
         "status": report.outcome,
         "output": None if report.output == NULL else report.output,
         "exception": report.exception,
-        "next_items": [replace(entry, item=replace(entry.item, files=None)) for entry in report.next_items]
-        or None,
+        "next_items": next_items or None,
     }
     kept = {"status": report.outcome} if item.purged else tried  # What was erased must not come back.
     detail = {"tried": {name: value for name, value in kept.items() if value is not None}}

@@ -107,8 +107,7 @@ def edit_item(session: Session, operation: EditItem) -> QueueItem:
     session.write([Change(item, Event.EDITED, values | lifecycle.CHANGED_BY_HAND, detail)])
     if operation.retry:
         item, now = session.locked(queue, operation.item_id), session.now
-        change = lifecycle.retry(item, queue.settings, now, force=False) or lifecycle.reschedule(
-            item, now, now
-        )
+        retried = lifecycle.retry(item, queue.settings, now, force=False)
+        change = retried or lifecycle.reschedule(item, now, now)
         session.write([change] if change else [])
     return session.item(queue, item.id)

@@ -73,12 +73,13 @@ def _next_rows(session: Session, queue: QueueRow, take: int) -> list[Row]:
     if not (state.paused_at and state.next_trial_is_far):
         return session.rows(quick_path.NEXT_ITEMS, queue_id=queue.id, take=take)
     # First the very last, and then others from all over the far half, in case the end is bad too.
+    share = (state.trials // 2 * 0.618) % 1  # Multiples of the golden ratio spread evenly from 0 to 1.
     ready = session.value(f"SELECT count(*) FROM {{items}} WHERE {quick_path.IS_READY}", queue_id=queue.id)
     return session.rows(
         f"""SELECT {columns.FOR_TAKE} FROM {{items}} WHERE {quick_path.IS_READY}
         ORDER BY {REVERSE_ORDER} LIMIT 1 OFFSET :skip""",
         queue_id=queue.id,
-        skip=int(ready / 2 * (state.trials // 2 * 0.618 % 1)),
+        skip=int(ready / 2 * share),
     )
 
 
@@ -86,7 +87,7 @@ def _next_rows(session: Session, queue: QueueRow, take: int) -> list[Row]:
 def add_and_take(session: Session, operation: AddAndTake) -> Exchanged:
     queue = session.enter(operation.queue)
     queue.cipher.require_key()
-    _taken_earlier(session, queue, operation.request_id)
+    _taken_earlier(session, queue, operation.request_id)  # Renews the lock, if this request is a repeat.
     upkeep.expire_locks(session, queue)
     while queue.sorted_through:
         queue = upkeep.sort_next_part(session, queue)
