@@ -264,9 +264,8 @@ def _update_waiting(session: Session, key: int, offered: NewItem) -> bool:
     untouched = """id = :id AND taken_at IS NULL AND dispatched IS NULL AND approval IS NULL
         AND NOT EXISTS (
             SELECT 1 FROM {history} WHERE item_id = :id AND (attempt IS NOT NULL OR event = :attached))"""
-    session.locked(
-        session.entered[key // ID_SPAN], id_text(key)
-    )  # First, to see the history as it is by then.
+    # Locked first, to see the history as it is by then.
+    session.locked(session.entered[key // ID_SPAN], id_text(key))
     for item in session.item_rows(untouched, id=key, attached=Event.ATTACHED.value):
         if item.state in WAITING:
             content = session.read_one(key, "content")

@@ -143,9 +143,8 @@ def _follows(item: ItemRow, entry: ImportedItem, imported_as: str | None, past: 
 
 
 def _clashes(item: ItemRow, entry: ImportedItem, imported_as: str | None, past: _Past, now: Micros) -> bool:
-    if (
-        entry.status is Status.ABANDONED and item.state == State.HELD
-    ):  # If this attempt fails, another follows.
+    if entry.status is Status.ABANDONED and item.state == State.HELD:
+        # If this attempt fails, another follows.
         return not _is_repeat(entry, imported_as, past, now)
     if entry.status is not Status.SUCCESSFUL or item.purged:
         return False

@@ -22,9 +22,8 @@ _UNSEEN = frozenset(
 _LINES = frozenset({"br", "p", "div", "li", "hr", "caption", "h1", "h2", "h3", "h4", "h5", "h6"})
 _SECTIONS = frozenset({"thead", "tbody", "tfoot"})
 _STRUCK = frozenset({"del", "s", "strike"})
-_RAISED = str.maketrans(
-    "0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"
-)  # So that the mark of a footnote is no digit of an amount.
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+"""So that the mark of a footnote is no digit of an amount."""
 _DEEPEST = 100
 _LINE_END = "\0"  # The parser never gives one.
 _SPACES = re.compile(r"[ \t\r\n\f]+")
