@@ -242,6 +242,28 @@ def test_a_refusal_of_next_items_that_is_reported_as_a_failure_does_not_repeat_t
     assert store.set_transaction_status(item, "successful").status == "successful"
 
 
+@pytest.mark.parametrize("is_queued", [True, False], ids=["in the queue", "in the same report"])
+def test_a_next_item_whose_reference_has_other_content_is_not_dropped(store, is_queued):
+    store.create_queue("pay")
+    first, second = ({"queue_name": "pay", "specific_content": {"n": n}, "reference": "P"} for n in (1, 2))
+    if is_queued:
+        store.add_queue_item(**first)
+    item = take(store)
+    with pytest.raises(InvalidInput, match="other content has the reference P"):
+        store.set_transaction_status(
+            item, "successful", next_items=[second] if is_queued else [first, second]
+        )
+    assert statuses(store) == {"A": "abandoned"}
+    assert store.set_transaction_status(item, "successful", next_items=[first, first]).status == "successful"
+    assert [each.specific_content for each in store.list_items("pay")] == [{"n": 1}]
+
+
+def test_an_output_keeps_the_fields_that_can_be_stored(store):
+    item = store.set_transaction_status(take(store), "successful", output={"payment": "P-7", "raw": object()})
+    assert store.get_item(item).output == {"payment": "P-7"}
+    assert "Part of the output was not stored" in store.get_history(item)[-1].detail["warning"]
+
+
 def test_a_pause_stops_takes_but_not_reports_or_adds(store, clock):
     fill(store, "AB")
     held = store.get_queue_item("q")

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
@@ -75,8 +76,23 @@ class Report(Struct, omit_defaults=True, forbid_unknown_fields=True):
         try:
             self.output = NULL if output is None else encode_json(output, "output")
         except Exception as error:
-            self.output = NULL
-            self.warning = storable_text(f"The output was not stored: {_message(error)}", MAX_NOTE)
+            self.output = _storable_fields(output)
+            what = "The output" if self.output == NULL else "Part of the output"
+            self.warning = storable_text(f"{what} was not stored: {_message(error)}", MAX_NOTE)
+
+
+def _storable_fields(output: object) -> Raw:
+    """A payment's number must not be lost with the raw answer beside it."""
+    if not isinstance(output, dict):
+        return NULL
+    kept = {}
+    for name, value in output.items():
+        with suppress(Exception):
+            encode_json({name: value}, "output")
+            kept[name] = value
+    with suppress(Exception):
+        return encode_json(kept, "output") if kept else NULL
+    return NULL
 
 
 class Receipt(Struct, omit_defaults=True):

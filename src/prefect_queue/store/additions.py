@@ -78,6 +78,19 @@ def compare_items(session: Session, operation: CompareItems) -> AddResult:
     return AddResult(len(operation.items) - len(known), len(known), len(changes), 0, changes)
 
 
+def references_with_other_content(session: Session, queue: QueueRow, items: Sequence[NewItem]) -> list[str]:
+    """Those that the queue has for another item, or that these items themselves give to two."""
+    keys, firsts = _known_keys(session, queue, items), dict[str, NewItem]()
+    known = [item for item in items if item.reference in keys]
+    clashes = [change.reference for change in _compare(session, queue, known, keys, False)] if known else []
+    for item in items:
+        if item.reference is not None and (first := firsts.setdefault(str(item.reference), item)) is not item:
+            fields = differing_fields(decode(first.specific_content), decode(item.specific_content))
+            if fields or _different_files(item, columns.new_row(first, 0)["files"]):
+                clashes.append(str(item.reference))
+    return list(dict.fromkeys(clashes))
+
+
 @reads
 def find_items(session: Session, operation: FindItems) -> list[QueueItem]:
     queue = session.queue(operation.queue)

@@ -12,8 +12,9 @@ from prefect_queue.core.reports import Receipt, Report, unchained
 from prefect_queue.core.self_pause import LONGEST_WAIT
 from prefect_queue.core.times import SECOND, to_datetime, to_micros
 from prefect_queue.store import health
-from prefect_queue.store.additions import add, check_accepts
+from prefect_queue.store.additions import add, check_accepts, references_with_other_content
 from prefect_queue.store.answers import writes, writes_repeatably
+from prefect_queue.store.database import Conflict
 from prefect_queue.store.queue_table import must_take_over_encryption, take_over_protection
 from prefect_queue.store.rows import QueueRow, id_text
 from prefect_queue.store.schema import ID_SPAN
@@ -102,6 +103,10 @@ def chain(session: Session, source: QueueRow, item: ItemRow, report: Report) -> 
         ]
         for queue, items in groups:
             check_accepts(queue, items)
+            if taken := references_with_other_content(session, queue, items):
+                raise NotAllowed(
+                    f"In {queue.name!r}, other content has the reference {', '.join(taken[:10])}."
+                )
     except (QueueNotFound, InvalidInput, NotAllowed, KeyNeeded) as error:
         exception = unchained(str(error))
         refused = Report(
@@ -113,15 +118,13 @@ def chain(session: Session, source: QueueRow, item: ItemRow, report: Report) -> 
             f" and {len(report.next_items) - len(owed):,} more" if len(report.next_items) > len(owed) else ""
         )
         return refused, f"{exception['message']} Settling will not add them: {', '.join(owed)}{more}."
-    changed, warnings = [], []
+    warnings = []
     for queue, items in groups:
         protected = take_over_protection(session, queue, source)
-        changes = add(session, protected, items, parent=item.id).result.changes
-        changed += [f"{change.reference} in {queue.name}" for change in changes]
+        if add(session, protected, items, parent=item.id).result.changed:
+            raise Conflict  # Another transaction has just added one of them.
         if protected.settings.encrypted and not queue.settings.encrypted:
             warnings.append(f"{queue.name!r} is now encrypted too, so its performers need the key")
-    if changed:
-        warnings.append(f"Already there with other content, and left so: {', '.join(changed[:10])}")
     return report, ". ".join(warnings) or None
 
 
