@@ -198,3 +198,16 @@ def test_refusals_are_understood_in_other_languages(words, final):
     text = f'connection failed: connection to server at "erp", port 5432 failed: {words}'
     error = psycopg.OperationalError(text, pgconn=SimpleNamespace(user=b"ana", db=b"erp"))
     assert postgres_errors.is_final_refusal(error) is final
+
+
+def test_commits_that_are_not_synced_are_refused_behind_a_pooler(postgres_server, pgbouncer):
+    url = postgres_server.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"ALTER DATABASE {connection.info.dbname} SET synchronous_commit = off")
+    with connect(url) as store:
+        assert (
+            store.backend.transact(lambda session: session.value("SHOW synchronous_commit"), write=False)
+            == "on"
+        )
+    with pytest.raises(StoreError, match="synchronous_commit off"), connect(pgbouncer.through(url)) as store:
+        store.list_queues()

@@ -131,8 +131,13 @@ class PostgresConnection(Connection):
             self._cursor.execute(
                 f"{_FOR_SESSION}SET default_transaction_isolation = 'read committed'".encode()
             )
-            if self.value("SHOW synchronous_commit") == "off":
-                self._cursor.execute("SET synchronous_commit = on")
+        if self.value("SHOW synchronous_commit") == "off":
+            if self._settings:
+                raise StoreError(
+                    f"{location} has synchronous_commit off, so a crash could lose commits, and behind a pooler "
+                    "a session cannot change that. Run: ALTER ROLE CURRENT_USER SET synchronous_commit = on"
+                )
+            self._cursor.execute("SET synchronous_commit = on")
         migrate(self, location)
 
     def rows(self, statement: str, /, **parameters: Any) -> list[Row]:
