@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from prefect_queue import InvalidInput, Success
+from prefect_queue import InvalidInput, NotAllowed, Success
 from tests.support.items import events, fail, fill, offered, statuses, take
 
 
@@ -130,3 +130,10 @@ def test_erasure_leaves_batches_only_the_rules_that_the_queue_remembers(store):
     store.forget_options("q")
     store.erase_items("q", reference="A")
     assert store.get_batch("q", 1).options == {"skip_where": []}
+
+
+def test_creating_a_queue_that_exists_without_its_protection_is_refused(store):
+    store.create_queue("people", sensitive=["IBAN"])
+    assert store.create_queue("people", sensitive=["iban"], max_retries=3).existed
+    with pytest.raises(NotAllowed, match="does not mask dni and is not encrypted"):
+        store.create_queue("people", sensitive=["iban", "dni"], encrypted=True)
