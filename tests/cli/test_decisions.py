@@ -155,12 +155,16 @@ def test_an_edit_with_retry_makes_a_waiting_item_due(cli, filled):
     assert filled.get_queue_item("q").reference == "new"
 
 
-def test_an_edit_says_that_the_checkpoint_stays(cli, store):
+def test_an_edit_asks_first_if_a_checkpoint_stays(cli, store):
     store.create_queue("paid")
     item = store.add_transaction_item("paid", {"total": 1}, reference="F-1")
     store.save_checkpoint(item, "Paid")
     store.set_transaction_status(item, "failed", exception="No mail")
-    assert "keeps its checkpoint" in cli("edit", "paid", "F-1", "--set", "total=2").stderr
+    words = ("edit", "paid", "F-1", "--set", "total=2", "--retry")
+    assert "keeps its checkpoint" in cli.error(*words)
+    assert store.get_item(item).status == "failed"
+    cli(*words, "--yes")
+    assert store.get_item(item).specific_content == {"total": 2}
 
 
 @pytest.mark.parametrize("command", [("retry", "--force"), ("settle",)])
@@ -207,6 +211,23 @@ def test_undoing_a_cancel_asks_before_it_reruns_an_abandoned_item(cli, filled, m
     assert filled.find_item("q", "failed").status == "new"
     assert cli.answering(monkeypatch, lambda: True, *words) == ["Retry 4 items (4 cancelled)?"]
     assert filled.count_items("q", status="cancelled") == 0
+
+
+@pytest.mark.parametrize("before", ["abandoned", "successful"])
+def test_undoing_a_cancel_asks_also_if_the_item_was_retried_in_between(cli, store, before):
+    store.create_queue("twice")
+    store.import_items("twice", [{"specific_content": {}, "reference": "F-1", "status": before}])
+    store.retry_items("twice", reference="F-1", force=True)
+    store.cancel_items("twice")
+    assert "may have been done: F-1." in cli.error("retry", "twice", "--status", "cancelled")
+
+
+def test_a_sensitive_field_that_no_item_has_is_pointed_out(cli, store):
+    store.create_queue("people")
+    store.add_queue_item("people", {"iban": "ES12"})
+    warnings = cli("configure", "people", "--sensitive", "iban,ibna").stderr
+    assert "in ibna" in warnings
+    assert "in iban" not in warnings
 
 
 def test_unset_shell_variables_in_a_field_filter_do_not_select_everything(cli, store):

@@ -27,7 +27,7 @@ def retry(targets: Targets, force: bool, note: str | None, yes: bool) -> None:
 
     An abandoned item's work may have been done, so it is retried only by reference or with
     --status abandoned. The same goes for cancelled items, and --status cancelled asks first if any of
-    them had been abandoned.
+    them had been abandoned or successful.
     """
     store, name, statuses = targets.store, targets.name, targets.filters.get("status", [])
     if Status.SUCCESSFUL in statuses:
@@ -39,9 +39,9 @@ def retry(targets: Targets, force: bool, note: str | None, yes: bool) -> None:
     elif Status.CANCELLED in statuses and not (yes or targets.named):
         only_cancelled: Filters = {**targets.filters, "status": [Status.CANCELLED]}
         cancelled = store.iter_items(name, **only_cancelled)
-        if doubtful := [item.label for item in cancelled if _was_abandoned(store, item)]:
+        if doubtful := [item.label for item in cancelled if _may_be_done(store, item)]:
             output.warn(
-                f"Abandoned before the cancel, so the work may have been done: {', '.join(doubtful)}."
+                f"Abandoned or successful before the cancel, so the work may have been done: {', '.join(doubtful)}."
             )
             targets.confirm("Retry {}?", statuses_of(ENDED), yes=False)
     targets.change(store.retry_items, _why_not_retried, force=force, note=note)
@@ -124,12 +124,14 @@ def prioritize(targets: Targets, priority: str, note: str | None) -> None:
     targets.report(f"Changed the priority of {{}} to {priority}.")
 
 
-def _was_abandoned(store: Store, item: QueueItem) -> bool:
-    """Whether a cancelled item was abandoned when it was cancelled."""
-    if not item.attempts:
-        return False
-    cancels = [entry for entry in store.get_history(item) if entry.event == Event.CANCELLED]
-    return bool(cancels) and cancels[-1].detail.get("before", {}).get("status") == Status.ABANDONED
+def _may_be_done(store: Store, item: QueueItem) -> bool:
+    """Whether a cancelled item had been abandoned or successful, and no attempt has failed since."""
+    for entry in reversed(store.get_history(item)):
+        if entry.detail.get("before", {}).get("status") in (Status.ABANDONED, Status.SUCCESSFUL):
+            return True
+        if entry.event == Event.FAILED:
+            return False
+    return False
 
 
 def _why_not_retried(item: QueueItem) -> str:

@@ -12,7 +12,7 @@ from prefect_queue.cli.options import json_option, note_option, with_store, yes_
 from prefect_queue.cli.show import content_changes
 from prefect_queue.cli.targets import Targets, items_command
 from prefect_queue.cli.user_code import load_json_object
-from prefect_queue.core.edits import risk_of_second_item
+from prefect_queue.core.edits import risk_of_second_item, risk_of_skipped_work
 from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.items import Status
 from prefect_queue.core.typed_values import (
@@ -73,8 +73,8 @@ def edit(
     for field in unset:
         _existing(content, field)
         del content[field]
-    if risk := risk_of_second_item(before, content):
-        output.warn(risk)
+    if risks := list(filter(None, [risk_of_second_item(before, content), risk_of_skipped_work(before)])):
+        output.warn(" ".join(risks))
         output.confirm("Edit it all the same?", yes=yes)
         now = store.get_item(before)
         if (now.status, now.version) != (before.status, before.version):
@@ -86,8 +86,6 @@ def edit(
         output.say(change)
     if before.approval and not item.approval:
         output.warn(f"The approval by {before.approval.by} no longer holds.")
-    if item.checkpoint:
-        output.warn("It keeps its checkpoint, so its handler may skip what it did with the earlier content.")
     if item.status is Status.NEW:
         due = f", and is due at {output.time_text(item.defer_until)}" if item.defer_until else ""
         output.say(f"{item.label} is waiting in the queue{due}.")

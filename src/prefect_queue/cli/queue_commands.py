@@ -16,7 +16,7 @@ from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import Status
 from prefect_queue.core.options import options_of
 from prefect_queue.core.queues import Queue
-from prefect_queue.core.sensitive import field_key
+from prefect_queue.core.sensitive import Secrets, field_key
 from prefect_queue.core.settings import QueueSettings, checked_settings
 from prefect_queue.facade import Store
 from prefect_queue.facade.examples import example_contents
@@ -86,6 +86,12 @@ def configure(store: Store, name: str, settings: dict[str, Any], as_json: bool) 
         fields = {field_key(key) for content in example_contents(store, name) for key in content}
         if fields and field_key(field) not in fields:
             output.warn(f"None of the latest items has the field {field}, and items without it are free.")
+    if settings.get("sensitive") and (examples := example_contents(store, name)):
+        for field in queue.settings.sensitive or ():
+            if not Secrets([field], *examples):
+                output.warn(
+                    f"None of the latest items has a value in {field}, so nothing of theirs is masked for it."
+                )
 
 
 def _row(key: str, value: object) -> tuple[str, str]:

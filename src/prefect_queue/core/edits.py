@@ -19,6 +19,13 @@ def risk_of_second_item(item: QueueItem, content: dict[str, Any]) -> str | None:
     return None
 
 
+def risk_of_skipped_work(item: QueueItem) -> str | None:
+    """Without the checkpoint a step would be done twice, so it stays, and only a person knows what it covers."""
+    if item.checkpoint is None:
+        return None
+    return "It keeps its checkpoint, so its handler may skip what it did with the earlier content."
+
+
 def is_made_otherwise(reference: str, content: dict[str, Any], example: QueueItem) -> bool:
     """Whether the example's reference is made of its fields, and this one is not, or in another way."""
     successors = _successors(example, content)

@@ -55,7 +55,7 @@ class Operating(Connected):
         """Puts failed, abandoned or cancelled items back, with fresh retries; successful ones need `force`.
 
         Unless a status, a reference or ids say otherwise, it means the failed ones: an abandoned item may
-        have been done already, so it is never swept along.
+        have been done already, so it must be asked for. So must a cancelled one, which may have been abandoned.
         """
         change = ChangeItems(queue_name, action="retry", force=force, note=note)
         return self._change(change, filters, on_progress)

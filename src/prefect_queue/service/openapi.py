@@ -85,7 +85,7 @@ def _monitoring_paths(errors: Json) -> Json:
         "/health": {
             "get": {
                 "operationId": "health",
-                "description": "Whether this instance can read its database.",
+                "description": "Whether this instance can read and write its database.",
                 "security": [],
                 "responses": {"200": {"description": "It can.", **_content(health)}, "503": errors["503"]},
             }

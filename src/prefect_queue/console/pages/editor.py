@@ -23,7 +23,7 @@ from prefect_queue.console.markup import brief, json_text
 from prefect_queue.console.pages.changes import ACTIONS
 from prefect_queue.console.visits import Visit
 from prefect_queue.core.content import differing_fields, encode
-from prefect_queue.core.edits import risk_of_second_item
+from prefect_queue.core.edits import risk_of_second_item, risk_of_skipped_work
 from prefect_queue.core.errors import InvalidInput, NotAllowed, QueueError
 from prefect_queue.core.items import QueueItem, Status
 from prefect_queue.core.typed_values import parse_json, parse_typed_json
@@ -92,6 +92,7 @@ def _form(
         version=version,
         kinds=KINDS,
         warning=ACTIONS["retry"].warnings.get(item.status),
+        skipped_work=risk_of_skipped_work(item),
         problem=problem,
         asks_about_reference=getattr(problem, "option", None) == "same_reference",
     )
