@@ -218,3 +218,14 @@ def test_options_are_remembered_for_each_set_of_columns(store):
     with pytest.raises(ItemNotFound):
         store.forget_options("q", 1)
     assert [store.forget_options("q"), store.forget_options("q"), store.list_remembered("q")] == [1, 0, []]
+
+
+def test_what_is_left_of_purged_rows_is_read_by_batch(store):
+    store.create_queue("rows")
+    empty, batch = (store.start_batch("rows", file="a.csv").id for _ in range(2))
+    rows = [{"specific_content": {"n": "007"}, "reference": name} for name in ("row-a-1", "row-b-1", "F-1")]
+    store.add_queue_items("rows", rows, batch=batch)
+    store.erase_items("rows", ids=[store.find_item("rows", name).id for name in ("row-a-1", "F-1")])
+    assert list(store.iter_purged_rows("rows", batch)) == [("row-a-1", [])]
+    assert list(store.iter_purged_rows("rows", empty)) == []
+    assert [each.id for each in store.list_batches("rows", with_items=True)] == [batch]

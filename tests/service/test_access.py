@@ -23,7 +23,7 @@ PERMITTED = {
     "dispatcher": READING
     | WORKING
     | {"add-item", "add-items", "start-batch", "compare-items", "remember-options"}
-    | {"find-references", "list-dispatched"},
+    | {"find-references", "list-dispatched", "list-purged-rows"},
     "performer": READING
     | WORKING
     | {"add-and-take", "exchange", "await-item", "renew-locks", "save-checkpoint"}

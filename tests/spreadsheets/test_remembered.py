@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 from prefect_queue.core.items import new_item
-from prefect_queue.spreadsheets import ReadOptions, SpreadsheetError, dispatch, preview
+from prefect_queue.spreadsheets import ReadOptions, SpreadsheetError, dispatch, preparation, preview
 from prefect_queue.spreadsheets.recognition import respelled_rows
 
 HEADER = "numero;fecha;importe;nota\n"
@@ -409,11 +409,19 @@ def test_a_file_without_a_reference_keeps_its_other_options_when_a_column_goes(s
     assert store.list_items("q")[-1].defer_until is not None
 
 
-def test_options_that_do_not_apply_to_a_much_wider_file_are_named(send):
-    send("F-1;31/01/2027;5;a\n", reference="numero", skip_where="nota=pagada", defer_until="fecha")
+def test_a_much_wider_file_is_still_skipped_and_scheduled_by_the_columns_that_it_has(store, send):
+    fields = ["numero", "importe"]
+    send(
+        "F-1;31/01/2027;5;a\n", reference="numero", skip_where="nota=pagada", deadline="fecha", fields=fields
+    )
     header = "numero;fecha;importe;nota;centro;moneda;iva\n"
-    notes = send("F-2;28/02/2027;6;b;A;EUR;1\n", header, reference="numero", defer_until="fecha").notes
-    assert [note for note in notes if note.endswith("without that file's skip_where.")]
+    summary = send(
+        "F-2;28/02/2027;6;b;A;EUR;1\nF-3;28/02/2027;6;PAGADA;A;EUR;1\n", header, reference="numero"
+    )
+    assert summary.added == 1
+    assert store.find_item("q", "F-2").deadline
+    assert [note for note in summary.notes if note.endswith("with that file's skip_where, deadline.")]
+    assert [note for note in summary.notes if note.endswith("without that file's fields.")]
     assert send("7;Ana\n", "numero;cliente\n", reference="numero").notes == []
 
 
@@ -424,3 +432,30 @@ def test_a_row_without_a_reference_is_asked_about_after_it_was_added_by_hand(sto
     store.add_queue_item("q", typed, reference=reference)
     summary = send("G-1;20/02/2026;7;\nG-2;20/02/2026;7;\n", skip_bad_rows=True)
     assert (summary.added, [fault.row for fault in summary.faults]) == (1, [2])
+
+
+def test_dispatches_that_add_nothing_do_not_make_the_queue_forget_a_batch(send, monkeypatch):
+    monkeypatch.setattr(preparation, "RECENT_BATCHES", 3)
+    for _ in range(5):
+        send("007;31/01/2027;5;a\n", reference=False, types={"numero": "text"})
+    with pytest.raises(SpreadsheetError, match="would run again"):
+        send("7;31/01/2027;5;a\n")
+
+
+def test_an_update_from_a_file_with_fewer_columns_removes_no_field(store, saved, send):
+    send("F-1;31/01/2027;5;ES12\n", reference="numero")
+    corrections = saved("numero;importe\nF-1;6\n")
+    with pytest.raises(SpreadsheetError, match="F-1 has fecha, nota, which"):
+        dispatch(store, corrections, "q", ReadOptions(reference="numero"), update_waiting=True)
+    assert last(store) == ["F-1", "2027-01-31", 5, "ES12"]
+    options = ReadOptions(reference="numero", fields=["numero", "importe"])
+    assert dispatch(store, corrections, "q", options, update_waiting=True).updated == 1
+
+
+def test_a_sensitive_column_is_no_reference_unless_the_queue_has_such_items(store, send):
+    store.configure_queue("q", sensitive=["Nota"])
+    with pytest.raises(SpreadsheetError, match="nota is sensitive"):
+        send("F-1;31/01/2027;5;ES12\n", reference="{numero}-{nota}")
+    store.add_queue_item("q", {}, reference="F-0-ES11")
+    summary = send("F-1;31/01/2027;5;ES12\n", reference="{numero}-{nota}")
+    assert [note for note in summary.notes if "never masked" in note]

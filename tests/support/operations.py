@@ -52,6 +52,7 @@ def sample_requests(store, queue):
         "find-items": {"references": ["F-1"]},
         "find-references": {"references": ["F-1"]},
         "list-dispatched": {"with_contents": True},
+        "list-purged-rows": {"batch": 1},
         "import-items": {"items": [{"item": item | {"reference": "F-9"}, "status": "successful"}]},
         "remember-options": {"columns": ["numero"], "options": {"reference": "numero"}},
         "list-remembered": {},

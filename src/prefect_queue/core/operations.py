@@ -251,6 +251,24 @@ class ListDispatched(QueueOperation[Dispatched]):
     after: Label | None = None
 
 
+class PurgedRows(Struct):
+    references: list[str]
+    digests: list[list[str]]
+    """Of each item's values, whatever their spelling: as it was added, and as it was edited."""
+    next: str | None
+    """Pass this as `after` for the next page. None on the last."""
+
+
+class ListPurgedRows(QueueOperation[PurgedRows]):
+    """Read a page of what is left of a batch's purged and erased items, if its rows had no reference."""
+
+    roles = _DISPATCHERS
+    reply_seconds = _LONG_READ
+
+    batch: Count
+    after: Label | None = None
+
+
 class ImportItems(QueueOperation[ImportResult]):
     """Bring in items with their status and times, in one commit. A known item may end, and never waits anew."""
 
@@ -647,13 +665,14 @@ class MarkBatch(QueueOperation[bool]):
 
 
 class ListBatches(QueueOperation[list[Batch]]):
-    """List a queue's latest batches, newest first; optionally only those short of a milestone."""
+    """List a queue's latest batches, newest first; optionally only those short of a milestone, or that added items."""
 
     roles = _ANYONE
     reply_seconds = _LONG_READ
 
     without: Milestone | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+    with_items: bool = False
 
 
 class GetBatch(QueueOperation[Batch]):

@@ -138,10 +138,10 @@ class Dispatching(Connected):
         return self._ask(GetBatch(queue_name, batch))
 
     def list_batches(
-        self, queue_name: str, *, without: Milestone | None = None, limit: int = 100
+        self, queue_name: str, *, without: Milestone | None = None, limit: int = 100, with_items: bool = False
     ) -> list[Batch]:
-        """The latest batches, newest first; with `without`, only those short of that milestone."""
-        return self._ask(ListBatches(queue_name, without, limit))
+        """The latest batches, newest first; or only those short of the milestone `without`, or that added items."""
+        return self._ask(ListBatches(queue_name, without, limit, with_items))
 
 
 def item_size(item: NewItem) -> int:

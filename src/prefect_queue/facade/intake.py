@@ -19,6 +19,7 @@ from prefect_queue.core.operations import (
     GetQueue,
     ImportItems,
     ListDispatched,
+    ListPurgedRows,
     ListRemembered,
     RememberOptions,
 )
@@ -88,6 +89,15 @@ class Intake(Connected):
         while page.next:
             page = self._ask(ListDispatched(queue_name, batch, with_contents, page.next))
             yield page
+
+    def iter_purged_rows(self, queue_name: str, batch: int) -> Iterator[tuple[str, list[str]]]:
+        """The reference and the digests of each purged or erased item of a batch without references."""
+        after = None
+        while True:
+            page = self._ask(ListPurgedRows(queue_name, batch, after))
+            yield from zip(page.references, page.digests, strict=True)
+            if not (after := page.next):
+                return
 
     def compare_items(self, queue_name: str, items: list[NewItem]) -> AddResult:
         """What `add_queue_items` would answer. Nothing is added."""

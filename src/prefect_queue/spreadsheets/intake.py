@@ -8,18 +8,19 @@ from uuid import uuid4
 
 import msgspec
 
-from prefect_queue.core.items import AddResult, ContentChange, NewItem
+from prefect_queue.core.items import AddResult, ContentChange, NewItem, Status
 from prefect_queue.core.messages import Mention, Message, counted
 from prefect_queue.core.queue_status import DISPATCH_CLAIM
 from prefect_queue.facade import Store
 from prefect_queue.facade.turns import turn
 from prefect_queue.spreadsheets.attachments import Folder
 from prefect_queue.spreadsheets.batch_record import rows_left_out
-from prefect_queue.spreadsheets.faults import BadRows, Fault, rows_at_fault
+from prefect_queue.spreadsheets.faults import BadRows, Fault, SpreadsheetError, listed, rows_at_fault
 from prefect_queue.spreadsheets.formats import Source
 from prefect_queue.spreadsheets.item_builder import Transform
-from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.options import LINES, ReadOptions
 from prefect_queue.spreadsheets.preparation import Prepared, Preparer
+from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.earlier_items import batch_options
 
 Adder = Callable[[list[NewItem], int], AddResult]
@@ -111,6 +112,8 @@ def add_prepared(
             prepared.renumber()
         if reading.faults and not options.skip_bad_rows:
             raise BadRows(reading.faults)
+        if update_waiting and not (options.fields or prepared.to_remember.get("transform")):
+            _refuse_loss_of_fields(store, queue_name, reading)
         claims.enter_context(store.claim(queue_name, f"{DISPATCH_CLAIM}{uuid4()}"))
         batch = store.start_batch(
             queue_name,
@@ -144,6 +147,24 @@ def add_prepared(
         faults=reading.faults,
         notes=reading.notes,
     )
+
+
+def _refuse_loss_of_fields(store: Store, queue_name: str, reading: Reading) -> None:
+    """An update replaces the whole content, so a file of corrections that has only some columns would drop the rest."""
+    present = {*reading.field_columns, *([LINES] if reading.settled.lines else [])}
+    changes = store.compare_items(queue_name, reading.items).changes
+    lacking = [change.reference for change in changes if not present.issuperset(change.fields)]
+    for item in store.find_items(queue_name, lacking).values():
+        lost = [
+            name for name, value in item.specific_content.items() if value is not None and name not in present
+        ]
+        if lost and item.status is Status.NEW and not item.attempts:
+            raise SpreadsheetError.saying(
+                f"Nothing was added or updated, because {item.label} has {listed(lost)}, which {reading.file} lacks "
+                "and an update would remove. Give the file every column, or name the fields that it should have with ",
+                Mention("fields"),
+                ".",
+            )
 
 
 def _advice(result: AddResult, has_reference: bool, update_waiting: bool) -> Iterator[str]:

@@ -16,6 +16,7 @@ from prefect_queue.spreadsheets.attachments import Folder
 from prefect_queue.spreadsheets.faults import SpreadsheetError, listed
 from prefect_queue.spreadsheets.formats import Source
 from prefect_queue.spreadsheets.item_builder import Transform
+from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.orchestrator import refuse_transactions
 from prefect_queue.spreadsheets.reader import Reading, read_table
@@ -23,16 +24,18 @@ from prefect_queue.spreadsheets.recognition.earlier_items import EarlierItems
 from prefect_queue.spreadsheets.recognition.imported_rows import refuse_imported_rows
 from prefect_queue.spreadsheets.recognition.matching_rows import MatchingRows
 from prefect_queue.spreadsheets.recognition.numbered_items import NumberedItems, recognise_repeated_rows
+from prefect_queue.spreadsheets.recognition.purged_rows import rows_of_purged_items
 from prefect_queue.spreadsheets.recognition.regrouped_rows import grouping_of, recognise_regrouped_rows
 from prefect_queue.spreadsheets.recognition.renamed_rows import RenamedRows
+from prefect_queue.spreadsheets.recognition.replaced_rows import ReplacedRows
 from prefect_queue.spreadsheets.recognition.respelled_rows import respelled_rows
 from prefect_queue.spreadsheets.recognition.stopped_repeats import rows_of_stopped_repeats
 from prefect_queue.spreadsheets.recognition.written_dates import rows_with_written_dates
 from prefect_queue.spreadsheets.remembered import (
     Recall,
     notes_on,
+    notes_on_similar,
     notes_on_types,
-    notes_on_unused,
     recall,
     refuse_codes_as_numbers,
     require_same_code,
@@ -135,7 +138,7 @@ class Preparer:
         schema = store.get_queue(name).settings.schema if name else None
         entries = store.list_remembered(name) if name else []
         found = recall(entries, source, given)
-        file, table, options, _ = found
+        file, table, options = found.file, found.table, found.options
         refuse_transactions(file, table, name)
         require_same_code(entries, name, found, transformed=bool(self.transform))
         refuse_codes_as_numbers(found, given)
@@ -144,7 +147,7 @@ class Preparer:
                 f"The rows of {file} name files to attach, in the column {options.files}, and an upload "
                 "cannot bring those. Dispatch it from the folder that holds them."
             )
-        notes = [*notes_on(found, given), *notes_on_unused(entries, found)]
+        notes = [*notes_on(found, given), *notes_on_similar(found, given)]
         try:
             reading = read_table(
                 source, file, table, options, self.transform, schema, self.files_root, self.zone
@@ -157,7 +160,8 @@ class Preparer:
 
     def check(self, found: Recall, reading: Reading) -> Prepared:
         """Holds a reading against what the queue has already."""
-        store, name, options, batches = self.store, self.queue_name, found.options, self._batches()
+        store, name, options = self.store, self.queue_name, found.options
+        batches = recent_batches(store, name)
         if any(map(is_of_first_release, batches)) and not (options.again or options.lines):
             EarlierItems(store, name, reading, batches).restore(found.table, options, self.transform)
         reading.ask(respelled_rows(store, name, reading), options)
@@ -173,16 +177,22 @@ class Preparer:
                 prepared.renumber = partial(self._renumber, found, reading, batches)
             try:
                 self._require_reference(reading, options)
+                self._refuse_sensitive_reference(reading)
                 refuse_imported_rows(store, name, found, reading)
             except SpreadsheetError as error:
                 prepared.stop = error
             else:
-                renamed = RenamedRows(store, name, found, reading, batches, bool(self.transform))
-                reading.ask(renamed.doubts(), options)
-                has_known_columns = bool(found.entry) and not (found.new_columns or found.gone_columns)
-                matching = MatchingRows(store, name, reading, bool(self.transform), has_known_columns)
-                reading.ask(matching.doubts(batches), options)
+                self._ask_about_known_values(found, reading, batches)
         return prepared
+
+    def _ask_about_known_values(self, found: Recall, reading: Reading, batches: list[Batch]) -> None:
+        store, name, is_transformed = self.store, self.queue_name, bool(self.transform)
+        has_known_columns = bool(found.entry) and not (found.new_columns or found.gone_columns)
+        ask = partial(reading.ask, options=found.options)
+        ask(RenamedRows(store, name, found, reading, batches, is_transformed).doubts())
+        ask(MatchingRows(store, name, reading, is_transformed, has_known_columns).doubts(batches))
+        ask(rows_of_purged_items(store, name, found, reading, batches))
+        ask(ReplacedRows(store, name, reading, batches).doubts())
 
     def _number(self, found: Recall, reading: Reading, batches: list[Batch]) -> None:
         queued = NumberedItems(self.store, self.queue_name, batches)
@@ -190,27 +200,38 @@ class Preparer:
         recognise_repeated_rows(self.store, self.queue_name, reading, batches)
 
     def _renumber(self, found: Recall, reading: Reading, before: list[Batch]) -> None:
-        batches = self._batches()
+        batches = recent_batches(self.store, self.queue_name)
         if [(batch.id, batch.added) for batch in batches] != [(batch.id, batch.added) for batch in before]:
             self._number(found, reading, batches)
 
-    def _warnings_of_exposure(self, reading: Reading) -> Iterator[str]:
-        """No more than warnings: under another reference, rows that are queued already would be queued again."""
-        sensitive = self.store.get_queue(self.queue_name).settings.sensitive
-        for item in reading.items[:1] if sensitive else ():
-            secrets = Secrets(sensitive or (), decode(item.specific_content))
-            if not reading.has_reference:
-                yield "These rows are known by a digest of their cells, which can confirm a guess at a sensitive one."
-            elif secrets.redacted(str(item.reference)) != item.reference:
-                yield "The reference holds a sensitive value, and references are never masked, encrypted or erased."
+    def _refuse_sensitive_reference(self, reading: Reading) -> None:
+        """Only in an empty queue: under another reference, rows that are queued already would be queued again."""
+        secrets = Secrets(self.store.get_queue(self.queue_name).settings.sensitive or ())
+        keys = set(map(fold, reading.settled.reference_columns()))
+        for field, column in reading.field_columns.items():
+            if (
+                secrets.is_field(field)
+                and fold(column) in keys
+                and not self.store.count_items(self.queue_name)
+            ):
+                raise SpreadsheetError(
+                    f"Nothing was added, because {field} is sensitive, and references are never masked, "
+                    "encrypted or erased. Make the reference of other columns.",
+                    "reference",
+                )
 
-    def _batches(self) -> list[Batch]:
-        """The recent ones, or all if the queue dates from the first release."""
-        recent = self.store.list_batches(self.queue_name, limit=RECENT_BATCHES)
-        first = self.store.get_batch(self.queue_name, 1) if len(recent) == RECENT_BATCHES else None
-        if first and (is_of_first_release(first) or not first.file):
-            return self.store.list_batches(self.queue_name, limit=MAX_PAGE)
-        return recent
+    def _warnings_of_exposure(self, reading: Reading) -> Iterator[str]:
+        sensitive = self.store.get_queue(self.queue_name).settings.sensitive
+        if not (sensitive and reading.items):
+            return
+        first = reading.items[0]
+        if not reading.has_reference:
+            yield "These rows are known by a digest of their cells, which can confirm a guess at a sensitive one."
+        elif (
+            Secrets(sensitive, decode(first.specific_content)).redacted(str(first.reference))
+            != first.reference
+        ):
+            yield "The reference holds a sensitive value, and references are never masked, encrypted or erased."
 
     def _require_reference(self, reading: Reading, options: ReadOptions) -> None:
         """A file that adds nothing can do no harm, so it is asked nothing."""
@@ -220,6 +241,19 @@ class Preparer:
                 raise question_for_reference(
                     reading, "Nothing was added", some_are_queued=bool(result.existing)
                 )
+
+
+def recent_batches(store: Store, queue_name: str) -> list[Batch]:
+    """Those that a new row is compared with, newest first. All, if the queue dates from the first release."""
+    latest = store.list_batches(queue_name, limit=RECENT_BATCHES)
+    if len(latest) < RECENT_BATCHES:
+        return latest
+    first = store.get_batch(queue_name, 1)
+    if is_of_first_release(first) or not first.file:
+        return store.list_batches(queue_name, limit=MAX_PAGE)
+    # A file that is dispatched every hour would soon push out the batch that holds its rows.
+    with_items = store.list_batches(queue_name, limit=RECENT_BATCHES, with_items=True)
+    return latest + [batch for batch in with_items if batch.id < latest[-1].id]
 
 
 def question_for_reference(

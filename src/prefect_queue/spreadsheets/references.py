@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from prefect_queue.core.content import encode, normalize_reference
 from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.row_digests import ROW_PREFIX
 from prefect_queue.spreadsheets.grid import Broken, Cell
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import PLACEHOLDER
 from prefect_queue.spreadsheets.table import Table
 from prefect_queue.spreadsheets.values.usual_type import names_amounts, names_codes
 
-_FROM_CONTENT = re.compile(r"row-[0-9a-f]{20}-\d+")
+_FROM_CONTENT = re.compile(rf"{ROW_PREFIX}[0-9a-f]{{20}}-\d+")
 _RUN = re.compile(rf"({_FROM_CONTENT.pattern})-[0-9a-f]{{8}}")
 _EMPTY = Broken("is empty, and the reference needs it")
 
@@ -54,7 +55,7 @@ def from_content(columns: Mapping[str, Iterable[Cell]], *, again: bool) -> Itera
         filled = [pair for pair in pairs if pair[1] is not None] if None in cells else pairs
         digest = hashlib.sha256(encode(filled)).hexdigest()[:20]
         seen[digest] = count = seen.get(digest, 0) + 1
-        yield f"row-{digest}-{count}{run}"
+        yield f"{ROW_PREFIX}{digest}-{count}{run}"
 
 
 def candidates(table: Table, indexes: list[int], types: dict[str, str]) -> list[str]:

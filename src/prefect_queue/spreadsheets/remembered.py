@@ -36,6 +36,8 @@ class Recall(NamedTuple):
     table: Table
     options: ReadOptions
     entry: Remembered | None = None
+    similar: Remembered | None = None
+    """Without an entry: one that differs more, but most of whose columns the file has."""
 
     @property
     def columns(self) -> list[str]:
@@ -48,8 +50,8 @@ class Recall(NamedTuple):
 
     @property
     def gone_columns(self) -> list[str]:
-        present = set(map(fold, self.columns))
-        return [name for name in self.entry.columns if fold(name) not in present] if self.entry else []
+        earlier, present = self.entry or self.similar, set(map(fold, self.columns))
+        return [name for name in earlier.columns if fold(name) not in present] if earlier else []
 
 
 def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Recall:
@@ -57,7 +59,7 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Rec
     found = _first_match(entries, source, given)
     entry = _entry_for(entries, found.columns)
     if entry is None:
-        return found
+        return _with_similar(entries, source, found)
     remembered = _fitted(entry.options, found.table, given)
     if given.model and _only_respells(entry):
         del remembered["fields"]
@@ -70,6 +72,27 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Rec
     if any(getattr(options, name) != getattr(found.options, name) for name in _SHAPE_THE_TABLE):
         found = _find(source, options)
     return found._replace(options=options, entry=entry)
+
+
+def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> Recall:
+    """A report whose layout has changed a lot is still skipped and scheduled by the columns that it has kept."""
+    names = set(map(fold, found.columns))
+    alike = (e for e in entries if 2 * len(names.intersection(map(fold, e.columns))) > len(e.columns))
+    if (similar := next(alike, None)) is None:
+        return found
+    earlier = _merged(similar.options, ReadOptions())
+    kept: dict[str, Any] = {
+        name: column
+        for name in _NAME_A_COLUMN
+        if (column := getattr(earlier, name)) and fold(column) in names
+    }
+    kept["skip_where"] = [
+        f"{column}={text}" for column, text in earlier.skip_patterns() if fold(column) in names
+    ]
+    options = _merged(kept, found.options)
+    if options.skip_where != found.options.skip_where:
+        found = _find(source, options)
+    return found._replace(options=options, similar=similar)
 
 
 def _only_respells(entry: Remembered) -> bool:
@@ -311,22 +334,18 @@ def notes_on(found: Recall, given: ReadOptions) -> Iterator[str]:
         yield f"Gone since {found.entry.file}: the column{'s' * (len(gone) > 1)} {listed(gone)}."
 
 
-def notes_on_unused(entries: list[Remembered], found: Recall) -> Iterator[str]:
-    """A report whose layout has changed a lot may be the same report, with rows that are still to be skipped."""
-    names = set(map(fold, found.columns))
-    alike = (e for e in entries if 2 * len(names.intersection(map(fold, e.columns))) > len(e.columns))
-    if found.entry is None and (entry := next(alike, None)):
-        unused = [
-            Mention(n) for n in _CHANGE_THE_WORK if n in entry.options and not getattr(found.options, n)
-        ]
-        if unused:
-            first, *others = unused
-            yield Message(
-                f"Its columns differ too much from those of {entry.file}, so it was read without that file's ",
-                first,
-                *(part for mention in others for part in (", ", mention)),
-                ".",
-            )
+def notes_on_similar(found: Recall, given: ReadOptions) -> Iterator[str]:
+    if found.similar is None:
+        return
+    earlier = [
+        name for name in _CHANGE_THE_WORK if name in found.similar.options and not getattr(given, name)
+    ]
+    used = [name for name in earlier if getattr(found.options, name)]
+    for how, names in (("with", used), ("without", [name for name in earlier if name not in used])):
+        if names:
+            mentions = [part for name in names for part in (", ", Mention(name))][1:]
+            start = f"Its columns differ much from those of {found.similar.file}, and it was read {how} that file's "
+            yield Message(start, *mentions, ".")
 
 
 def notes_on_types(found: Recall, reading: Reading, given: ReadOptions) -> Iterator[str]:

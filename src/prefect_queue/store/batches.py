@@ -110,8 +110,9 @@ def _in_review(session: Session, queue: QueueRow, batch: int) -> int:
 @reads
 def list_batches(session: Session, operation: ListBatches) -> list[Batch]:
     short = f"AND {operation.without}_at IS NULL" if operation.without else ""
+    filled = "AND added > 0" if operation.with_items else ""
     queue = session.queue(operation.queue)
-    return _batches(session, queue, f"{short} ORDER BY id DESC LIMIT :most", most=operation.limit)
+    return _batches(session, queue, f"{short} {filled} ORDER BY id DESC LIMIT :most", most=operation.limit)
 
 
 @reads

@@ -6,7 +6,14 @@ from itertools import accumulate
 from prefect_queue.core.content import decode
 from prefect_queue.core.filters import Selection
 from prefect_queue.core.limits import MAX_BYTES_PER_CALL, MAX_PAGE
-from prefect_queue.core.operations import Dispatched, FindReferences, ListDispatched
+from prefect_queue.core.operations import (
+    Dispatched,
+    FindReferences,
+    ListDispatched,
+    ListPurgedRows,
+    PurgedRows,
+)
+from prefect_queue.core.row_digests import ROW_PREFIX
 from prefect_queue.core.sensitive import Secrets
 from prefect_queue.store.additions import BY_REFERENCE
 from prefect_queue.store.answers import reads
@@ -40,3 +47,17 @@ def list_dispatched(session: Session, operation: ListDispatched) -> Dispatched:
     if session.masks and (sensitive := queue.settings.sensitive):
         contents = [Secrets(sensitive, content).masked(content) for content in contents]
     return Dispatched([row[1] or id_text(row[0]) for row in rows], [row[2] for row in rows], contents, after)
+
+
+@reads
+def list_purged_rows(session: Session, operation: ListPurgedRows) -> PurgedRows:
+    queue = session.queue(operation.queue)
+    condition, parameters = where(
+        session, queue, Selection(batch=operation.batch, purged=True), operation.after
+    )
+    statement = f"""SELECT id, reference FROM {{items}} WHERE {condition} AND reference LIKE :start
+        ORDER BY id LIMIT {MAX_PAGE}"""
+    references = {row[0]: row[1] for row in session.rows(statement, start=f"{ROW_PREFIX}%", **parameters)}
+    kept = session.read(queue, list(references), "dispatched")
+    after = id_text(max(references)) if len(references) == MAX_PAGE else None
+    return PurgedRows([references[key] for key, _ in kept], [(text or "").split() for _, text in kept], after)

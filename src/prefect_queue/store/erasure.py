@@ -15,6 +15,7 @@ from prefect_queue.core.operations import (
     Step,
     SweepDeleted,
 )
+from prefect_queue.core.row_digests import ROW_PREFIX, values_digest
 from prefect_queue.core.times import SECOND
 from prefect_queue.store import columns, health, remembered
 from prefect_queue.store.answers import reads, writes
@@ -32,12 +33,18 @@ _IDS_RECORDED = 20
 def purge(session: Session, queue: QueueRow, keys: list[int], actor: str | None = None) -> int:
     """A purged item keeps digests of its content, so that a different one under its reference is noticed."""
     for start in range(0, len(keys), _READ_AT_ONCE):
-        rows = session.read(queue, keys[start : start + _READ_AT_ONCE], "content", "dispatched")
-        digests = {key: " ".join(digest(decode(text)) for text in texts if text) for key, *texts in rows}
+        rows = session.read(queue, keys[start : start + _READ_AT_ONCE], "reference", "content", "dispatched")
+        digests = {key: _digests(reference, texts) for key, reference, *texts in rows}
         _blank(session, {key: queue.cipher.seal(key, "dispatched", text) for key, text in digests.items()})
     session.run("DELETE FROM {history} WHERE item_id IN :keys", keys=keys)
     _record(session, queue, Action.PURGE, keys, actor)
     return len(keys)
+
+
+def _digests(reference: str | None, texts: list[str | None]) -> str:
+    contents = [decode(text) for text in texts if text]
+    ways = (digest, values_digest) if (reference or "").startswith(ROW_PREFIX) else (digest,)
+    return " ".join(way(content) for way in ways for content in contents)
 
 
 @writes

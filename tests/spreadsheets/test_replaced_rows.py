@@ -1,0 +1,101 @@
+"""A new row that stands in an item's place, and differs from it in one cell, is asked about."""
+
+import pytest
+
+from prefect_queue.spreadsheets import BadRows, ReadOptions, dispatch
+
+HEADER = "numero;proveedor;importe"
+ABOVE, BELOW = "A-1;Alfa;10", "A-9;Gamma;30"
+DESTROYED = [
+    ("12E3", "12000"),
+    ("12E3", "1,20E+04"),
+    ("1/2", "01-feb"),
+    ("SEPT2", "02-sep"),
+    ("2026-01-05 09:30", "05/01/2026"),
+    ("10.456", "10.46"),
+    ("F-0021", "F-0012"),
+]
+
+
+@pytest.fixture
+def send(store, saved):
+    store.create_queue("q")
+
+    def run(*lines, header=HEADER, reference="numero", name="facturas.csv", **options):
+        path = saved("\n".join([header, *lines]) + "\n", name)
+        return dispatch(store, path, "q", ReadOptions(reference=reference, **options))
+
+    return run
+
+
+def asked(send, *lines, **options):
+    with pytest.raises(BadRows, match=r"has taken the place of .*skip_rows=.*keep_rows=") as refusal:
+        send(*lines, **options)
+    return [fault.row for fault in refusal.value.faults]
+
+
+@pytest.mark.parametrize("reference", ["numero", "{proveedor}-{numero}", False])
+@pytest.mark.parametrize(("before", "now"), DESTROYED)
+def test_a_value_that_was_destroyed_or_corrected_makes_no_second_item(send, before, now, reference):
+    options = {"reference": reference, "types": {"numero": "text"}, "date_order": "dmy", "decimal": "."}
+    send(ABOVE, f"{before};Beta;20", BELOW, **options)
+    lines = "A-0;Delta;5", ABOVE, f"{now};Beta;20", BELOW, "A-10;Beta;40"
+    assert asked(send, *lines, name="copia.csv", **options) == [4]
+    assert send(*lines, skip_rows=[4], **options).added == 2
+    assert send(*lines, keep_rows=[4], **options).added == 1
+    assert send(*lines, **options).added == 0
+
+
+def test_a_reference_that_is_no_field_is_compared_too(send):
+    fields = ["proveedor", "importe"]
+    send(ABOVE, "12E3;Beta;20", fields=fields)
+    assert asked(send, ABOVE, "12000;Beta;20", fields=fields) == [3]
+
+
+def test_a_whole_column_that_was_destroyed_is_known_by_the_others(send):
+    send("1/2;Alfa;10", "1/3;Beta;20", "1/4;Beta;20")
+    assert asked(send, "01-feb;Alfa;10", "01-mar;Beta;20", "01-abr;Beta;20", name="copia.csv") == [2, 3, 4]
+
+
+def test_a_row_is_found_in_a_later_batch_than_its_neighbour(send):
+    send(ABOVE)
+    send(ABOVE, "12E3;Beta;20")
+    assert asked(send, ABOVE, "12000;Beta;20") == [3]
+
+
+def test_a_row_is_compared_with_what_its_item_held_before_an_edit(store, send):
+    send(ABOVE, "12E3;Beta;20")
+    item = store.find_item("q", "12E3")
+    store.edit_item(item, item.specific_content | {"importe": 25})
+    assert asked(send, ABOVE, "12000;Beta;20") == [3]
+
+
+def test_without_a_reference_a_corrected_amount_is_asked_about(send):
+    send(ABOVE, "A-2;Beta;20", reference=False)
+    assert asked(send, ABOVE, "A-2;Beta;200", reference=False) == [3]
+
+
+def test_the_corrected_row_of_a_cancelled_item_is_new(store, send):
+    send(ABOVE, "F-0021;Beta;20")
+    store.cancel_items("q", reference="F-0021")
+    assert send(ABOVE, "F-0012;Beta;20").added == 1
+
+
+def test_next_months_rents_under_new_numbers_are_new(send):
+    send("R-98;Alfa;500", "R-99;Beta;700")
+    assert send("R-100;Alfa;500", "R-101;Beta;700").added == 2
+
+
+def test_the_next_ticket_of_a_list_is_new(send):
+    send("T-1;close;web", "T-2;close;web", header="numero;action;channel")
+    assert send("T-1;close;web", "T-3;close;web", header="numero;action;channel").added == 1
+
+
+def test_another_invoice_in_the_place_of_one_that_was_paid_is_new(send):
+    send(ABOVE, "A-2;Beta;20", BELOW)
+    assert send(ABOVE, "A-3;Beta;21", BELOW).added == 1
+
+
+def test_a_like_row_beside_an_item_that_is_still_there_is_new(send):
+    send(ABOVE, "A-2;Beta;20")
+    assert send(ABOVE, "A-3;Beta;20", "A-2;Beta;20").added == 1
