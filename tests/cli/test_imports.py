@@ -879,3 +879,23 @@ def test_an_imported_amount_is_known_within_a_reference_however_it_is_spelled(cl
     cli("import", done, "-q", "q")
     path = write_csv(tmp_path / "d.csv", [["prov", "importe"], ["acme", "22,50"]], ";")
     assert "already, as job-1" in cli.error("dispatch", path, "-q", "q", "--reference", "{prov}-{importe}")
+
+
+@pytest.mark.parametrize("status", ["Failed", "Abandoned", "Retried"])
+def test_a_row_that_did_not_succeed_is_not_merged_into_another_invoice(cli, store, tmp_path, status):
+    store.create_queue("q")
+    rows = [row("Successful", "F-1", 20), row(status, "F-1", 21, monto=999)]
+    words = ("import", write_csv(tmp_path / "t.csv", [HEADER, *rows]), "-q", "q")
+    assert "would be lost" in cli.error(*words)
+    for answer in (["--skip-bad-rows"], ["--skip-rows", "3"]):
+        cli(*words, *answer)
+        [item] = store.list_items("q")
+        assert (item.status, item.specific_content) == ("successful", {"monto": 5})
+
+
+def test_a_question_about_a_failed_row_does_not_keep_out_the_successful_one(cli, store, tmp_path):
+    store.create_queue("q")
+    rows = [["F-1", "successful", 10, ""], ["F-1", "failed", 999, "paid"]]
+    path = write_csv(tmp_path / "t.csv", [["reference", "status", "monto", "checkpoint"], *rows])
+    cli("import", path, "-q", "q", "--skip-bad-rows")
+    assert store.find_item("q", "F-1").status == "successful"

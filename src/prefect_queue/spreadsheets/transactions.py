@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from prefect_queue.core.content import normalize_reference, storable_text
+from prefect_queue.core.content import decode, normalize_reference, storable_text
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.imports import ImportedItem, PastAttempt, imported_item
 from prefect_queue.core.items import Status
@@ -31,7 +31,7 @@ from prefect_queue.spreadsheets.values.cells import as_text
 
 _STATUSES = {squeezed(status): status for status in Status} | orchestrator.STATUSES
 _WAITING = ("new", "inreview")
-_OPEN = (*_WAITING, "inprogress")
+_UNFINISHED = (*_WAITING, "inprogress", "abandoned", "failed")
 _DECIDING_LAST = (
     RETRIED,
     "deleted",
@@ -195,11 +195,13 @@ def read_transactions(
             found.faults.append(Fault(sheet, str(number), number, error.field, reference, problem))
     for reference, own in rows.items():
         if reference not in spoiled:
-            entry, lost = _one_item(own)
+            entry, lost = _one_item(own, options)
             found.faults += lost
             # It may be one line of several, and must not be performed as the whole.
             is_part = lost and entry.status not in (Status.SUCCESSFUL, Status.ABANDONED)
-            (found.in_doubt if reference in doubted or is_part else found.items).append(entry)
+            # Left out over a question about another of its rows, what was done would be done again.
+            is_doubted = reference in doubted and entry.status is not Status.SUCCESSFUL
+            (found.in_doubt if is_doubted or is_part else found.items).append(entry)
             found.places[reference] = [(row.sheet, row.number) for row in own]
     if found.faults and not options.skip_bad_rows:
         raise BadRows(found.faults)
@@ -294,25 +296,27 @@ def _content(row: _Row) -> bytes:
     return bytes(row.entry.item.specific_content)
 
 
-def _one_item(rows: list[_Row]) -> tuple[ImportedItem, list[Fault]]:
+def _one_item(rows: list[_Row], options: ReadOptions) -> tuple[ImportedItem, list[Fault]]:
     """With the faults of the rows that it cannot stand for."""
     rows = sorted(rows, key=lambda row: (str(row.entry.finished_at), row.entry.attempts or 0))
     last_end = max((str(row.entry.finished_at) for row in rows if row.word != RETRIED), default="")
 
-    def rank(row: _Row) -> int:
+    def word(row: _Row) -> str:
         # The copy of a retried row cannot have ended before it.
         has_no_copy = row.word == RETRIED and row.entry.finished_at and str(row.entry.finished_at) > last_end
-        return _DECIDING_LAST.index("abandoned" if has_no_copy else row.word)
+        return "abandoned" if has_no_copy else row.word
 
-    deciding = max(reversed(rows), key=rank)
+    deciding = max(reversed(rows), key=lambda row: _DECIDING_LAST.index(word(row)))
     others, entry = [row for row in rows if row is not deciding], deciding.entry
     faults = []
     for row in others:
-        if row.word in _OPEN and _content(row) != _content(deciding):
+        if word(row) in _UNFINISHED and decode(_content(row)) != decode(_content(deciding)):
             problem = Message(
                 f"is unfinished, and would be lost: row {deciding.number} has its reference and other data; "
                 "name what tells them apart with ",
                 Mention("reference"),
+                ", or leave it out with ",
+                options.about_row("skip_rows", row.sheet, row.number),
             )
             faults.append(
                 Fault(row.sheet, str(row.number), row.number, None, str(entry.item.reference), problem)
