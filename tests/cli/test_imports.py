@@ -869,7 +869,7 @@ def test_a_waiting_row_is_left_to_the_dispatch_that_would_defer_it(cli, store, t
     rows = [[reference, "2099-03-01", status] for reference, status in statuses.items()]
     log = write_csv(tmp_path / "t.csv", [["reference", "pago", "status"], *rows])
     assert "F-2: is waiting, and an import does not apply a not-before" in cli.error("import", log, "-q", "q")
-    assert "before you retry" in cli("import", log, "-q", "q", "--skip-bad-rows").stderr
+    cli("import", log, "-q", "q", "--skip-bad-rows")
     assert [item.reference for item in store.list_items("q")] == ["F-1", "F-3", "F-4"]
 
 
@@ -899,3 +899,37 @@ def test_a_question_about_a_failed_row_does_not_keep_out_the_successful_one(cli,
     path = write_csv(tmp_path / "t.csv", [["reference", "status", "monto", "checkpoint"], *rows])
     cli("import", path, "-q", "q", "--skip-bad-rows")
     assert store.find_item("q", "F-1").status == "successful"
+
+
+@pytest.fixture
+def log_of(cli, store, tmp_path):
+    """A log of one row, for a queue whose handler gets the column monto as importe."""
+    store.create_queue("q")
+    first = write_csv(tmp_path / "d.csv", [["reference", "monto"], ["F-1", 5]])
+    cli("dispatch", first, "-q", "q", "--field", "importe=monto")
+    return lambda status: write_csv(
+        tmp_path / "t.csv", [["reference", "monto", "status"], ["F-2", 7, status]]
+    )
+
+
+def test_a_failed_row_is_left_to_the_dispatch_that_would_name_its_fields(cli, store, log_of):
+    words = ("import", log_of("failed"), "-q", "q")
+    assert "F-2: has failed, and an import does not apply chosen fields" in cli.error(*words)
+    assert cli(*words, "--skip-bad-rows").stdout.startswith("0 imported")
+    cli(*words, "--keep-rows", "2")
+    assert store.find_item("q", "F-2").specific_content == {"monto": 7}
+
+
+@pytest.mark.parametrize("status", ["abandoned", "in_progress", "cancelled", "in_review"])
+def test_a_row_that_a_dispatch_must_not_queue_arrives_with_its_values_set_aside(
+    cli, store, tmp_path, log_of, status
+):
+    assert "need an edit" in cli("import", log_of(status), "-q", "q").stderr
+    assert store.find_item("q", "F-2").specific_content == {"imported row": {"monto": 7}}
+    later = write_csv(tmp_path / "d.csv", [["reference", "monto"], ["F-2", 7]])
+    assert cli("dispatch", later, "-q", "q").stdout.startswith("0 added")
+
+
+def test_a_failed_row_that_is_read_in_python_has_its_values_set_aside(store, log_of):
+    store.import_items("q", read_transactions(log_of("failed"), remembered=store.list_remembered("q")).items)
+    assert store.find_item("q", "F-2").specific_content == {"imported row": {"monto": 7}}

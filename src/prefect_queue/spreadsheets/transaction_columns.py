@@ -67,13 +67,16 @@ _NOT_DATA = (Rule.ABOVE_HEADER, Rule.REPEATED_HEADER, Rule.HIDDEN, Rule.SKIP_ROW
 _ORIGIN = {"file", "sheet", "row", "id"}
 _FATE = {*LEADING, "added", "finished"}
 """Every version of our table of items has both sets of columns. A user may have deleted some of one."""
-_ONLY_IN_A_DISPATCH = {
+_SHAPING = {
     "fields": "chosen fields",
     "lines": "lines",
     "transform": "a transform",
     "model": "a model",
     "skip_where": "rows to skip",
     "files": "files",
+}
+"""The options of a dispatch that decide what a handler gets."""
+_ONLY_IN_A_DISPATCH = _SHAPING | {
     "priority": "a priority column",
     "deadline": "a deadline column",
     "defer_until": "a not-before column",
@@ -106,6 +109,7 @@ def read_columns(
     earlier = entry.options if entry and layout.is_by_hand else {}
     unapplied = [words for name, words in _ONLY_IN_A_DISPATCH.items() if name in earlier]
     of_all = {"hides_checkpoints": layout.hides_checkpoints, "unapplied": unapplied}
+    of_all["is_unshaped"] = not _SHAPING.keys().isdisjoint(earlier)
     records = []
     for index in range(len(table.rows)):
         record = dict.fromkeys(_HEADERS) | {meaning: cells[index] for meaning, cells in values.items()}
@@ -114,8 +118,6 @@ def read_columns(
         record["purged"] = bool(layout.ours) and _is_purged(record)
         records.append(record | of_all | {"question": questions.get(index)})
     notes = [*table.notes, *notes_on_left_out(table.left_out, bool(table.parts))]
-    if unapplied and any(squeezed(record["status"]) not in ("successful", "new") for record in records):
-        notes.append(f"An import does not apply {listed(unapplied)}. Check an item before you retry it.")
     if fields.unread:
         unread = listed(fields.unread)
         notes.append(f"The content is that of {columns['content'].name}, without these columns: {unread}.")

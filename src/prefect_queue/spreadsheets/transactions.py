@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from prefect_queue.core.content import decode, normalize_reference, storable_text
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.imports import ImportedItem, PastAttempt, imported_item
-from prefect_queue.core.items import Status
+from prefect_queue.core.items import NewItem, Status
 from prefect_queue.core.messages import Mention, Message, counted
 from prefect_queue.core.queues import Remembered
 from prefect_queue.core.sensitive import MASK
@@ -26,6 +26,7 @@ from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.matching_rows import MatchingRows
 from prefect_queue.spreadsheets.recognition.respelled_rows import respelled_rows, twins_in_queue
 from prefect_queue.spreadsheets.result_names import CHECKPOINT
+from prefect_queue.spreadsheets.set_aside import FIELD, set_aside
 from prefect_queue.spreadsheets.transaction_columns import read_columns
 from prefect_queue.spreadsheets.values.cells import as_text
 
@@ -70,6 +71,8 @@ class Transactions:
     """The first row of each reference."""
     in_doubt: list[ImportedItem] = field(default_factory=list)
     """Left out until `keep_rows` names them. That answers every question, so all are asked at once."""
+    as_read: dict[str, NewItem] = field(default_factory=dict)
+    """The items whose values were set aside, as they were before."""
 
     def leave_out_twins(self, store: Store, queue_name: str, options: ReadOptions) -> None:
         """An item that the queue has under another reference would be neither settled nor recognised."""
@@ -106,11 +109,18 @@ class Transactions:
         self.items = [entry for entry in self.items if entry.item.reference not in asked]
 
     def _unlike_a_dispatch(self, store: Store, queue_name: str) -> dict[str, str]:
-        """The new items that would run at once, without what the queue's dispatches do to their rows."""
-        waiting = (str(entry.item.reference) for entry in self.items if entry.status is Status.NEW)
-        lacking = {one: unapplied for one in waiting if (unapplied := self.records[one]["unapplied"])}
+        """The items that would run, at once or with a plain retry, without what a dispatch does to rows."""
+        would_run = {
+            str(entry.item.reference): "is waiting" if entry.status is Status.NEW else "has failed"
+            for entry in self.items
+            if entry.status is Status.NEW
+            or (entry.status is Status.FAILED and entry.item.reference in self.as_read)
+        }
+        lacking = {
+            one: listed(unapplied) for one in would_run if (unapplied := self.records[one]["unapplied"])
+        }
         return {
-            one: f"is waiting, and an import does not apply {listed(lacking[one])}; skip it and dispatch it"
+            one: f"{would_run[one]}, and an import does not apply {lacking[one]}; skip it and dispatch it"
             for one in lacking.keys() - store.find_references(queue_name, lacking)
         }
 
@@ -148,7 +158,8 @@ class Transactions:
     def _reading(self, entries: list[ImportedItem], options: ReadOptions) -> Reading:
         first = next(iter(self.records.values()), None)
         columns = [*first["cells"], *first["content"]] if first else []
-        return Reading([entry.item for entry in entries], [], [], "", None, columns, True, [], [], options)
+        items = [self.as_read.get(str(entry.item.reference), entry.item) for entry in entries]
+        return Reading(items, [], [], "", None, columns, True, [], [], options)
 
 
 class _Row(NamedTuple):
@@ -197,6 +208,8 @@ def read_transactions(
         if reference not in spoiled:
             entry, lost = _one_item(own, options)
             found.faults += lost
+            if _is_unfit(entry, found.records[reference], own, options):
+                found.as_read[reference], entry.item = entry.item, set_aside(entry.item)
             # It may be one line of several, and must not be performed as the whole.
             is_part = lost and entry.status not in (Status.SUCCESSFUL, Status.ABANDONED)
             # Left out over a question about another of its rows, what was done would be done again.
@@ -208,11 +221,24 @@ def read_transactions(
     names = (str(entry.item.reference) for entry in found.items)
     if mixed := [name for name in names if len(set(map(_content, rows[name]))) > 1]:
         found.notes.append(f"Rows with different data share a reference, and are one item: {listed(mixed)}.")
+    # A failed one is mostly refused in the end, and that has its own message.
+    ended = (entry.item.reference for entry in found.items if entry.status is not Status.FAILED)
+    if aside := [name for name in ended if name in found.as_read]:
+        found.notes.append(
+            f"These have their values under {FIELD!r}, and need an edit before they can run: {listed(aside)}."
+        )
     if unsure := sum(entry.status is Status.ABANDONED for entry in found.items):
         found.notes.append(
             f"Nobody knows how {counted(unsure, 'item')} ended. Settle or retry the abandoned."
         )
     return found
+
+
+def _is_unfit(entry: ImportedItem, record: dict[str, Any], rows: list[_Row], options: ReadOptions) -> bool:
+    """Whether a retry or an approval would give the handler values that it was never meant to get."""
+    if entry.status in (Status.NEW, Status.SUCCESSFUL) or not record["is_unshaped"]:
+        return False
+    return not any(options.keeps(row.sheet, row.number) for row in rows)
 
 
 def _questions(record: dict[str, Any], row: _Row, options: ReadOptions) -> list[Message]:

@@ -20,6 +20,7 @@ from prefect_queue.spreadsheets.recognition.renamed_rows import fresh_rows
 from prefect_queue.spreadsheets.recognition.respelled_rows import unformatted
 from prefect_queue.spreadsheets.references import from_columns
 from prefect_queue.spreadsheets.remembered import Recall
+from prefect_queue.spreadsheets.set_aside import values_of
 from prefect_queue.spreadsheets.values.cells import as_text
 
 _FIRST_ITEMS = 100
@@ -75,7 +76,7 @@ def _named_otherwise(
 def _has_other_references(store: Store, queue_name: str, options: ReadOptions) -> bool:
     """Only then is every item read. A queue that a program fills is spared that."""
     for item in reversed(_first_imports(store, queue_name)):  # A program's trials come first.
-        if _reference_from(item.label, item.specific_content, options) not in ("", item.reference):
+        if _reference_from(item.label, values_of(item.specific_content), options) not in ("", item.reference):
             return any(entry.event == Event.IMPORTED for entry in store.get_history(item))
     return False
 
@@ -117,7 +118,7 @@ def _without_a_row(store: Store, queue_name: str) -> Iterator[tuple[str, dict[st
     """The label and content of each item that no dispatch added."""
     for page in store.iter_dispatched(queue_name, with_contents=True):
         items = zip(page.labels, page.source_rows, page.contents, strict=True)
-        yield from ((label, content) for label, row, content in items if row is None)
+        yield from ((label, values_of(content)) for label, row, content in items if row is None)
 
 
 def _reference_from(label: str, content: dict[str, Any], options: ReadOptions) -> str:
