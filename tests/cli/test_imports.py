@@ -1,3 +1,4 @@
+import csv
 import json
 from itertools import product
 
@@ -562,7 +563,7 @@ def test_an_exported_decimal_is_not_read_as_thousands_for_a_text_beside_it(cli, 
     store.add_queue_item("q", {"monto": 1.125}, reference="F-1")
     store.add_queue_item("q", {"monto": "12,50"}, reference="F-2")
     cli("export", "q", path := tmp_path / "q.csv")
-    assert "read as thousands" in cli.error("import", path, "-q", "other")
+    assert "read as thousands" in cli.error("import", path, "-q", "other", "--type", "monto=number")
     cli("import", path, "-q", "other", "--type", "monto=text")
     assert [item.specific_content["monto"] for item in store.list_items("other")] == ["1.125", "12,50"]
 
@@ -933,3 +934,55 @@ def test_a_row_that_a_dispatch_must_not_queue_arrives_with_its_values_set_aside(
 def test_a_failed_row_that_is_read_in_python_has_its_values_set_aside(store, log_of):
     store.import_items("q", read_transactions(log_of("failed"), remembered=store.list_remembered("q")).items)
     assert store.find_item("q", "F-2").specific_content == {"imported row": {"monto": 7}}
+
+
+@pytest.mark.parametrize("name", ["q.csv", "q.xlsx"])
+def test_an_export_gives_its_values_back_as_they_were(cli, store, tmp_path, name):
+    store.create_queue("q")
+    store.create_queue("other")
+    values = ["100 EUR", "123", 123, "31/01/2026", "2026-01-31", 1.125, "12,50", "10.50", -5.5, "-5", 1e-07]
+    values += [True, "True", "0049", 'a "True",\n5', None]
+    contents = [{"mixed": value, "code": "123", "day": "03/04/2026", "monto": 1.125} for value in values]
+    for number, content in enumerate(contents):
+        store.add_queue_item("q", content, reference=f"F-{number}")
+    cli("export", "q", path := tmp_path / name)
+    cli("import", path, "-q", "other")
+    assert repr([item.specific_content for item in store.list_items("other")]) == repr(contents)
+
+
+def resaved_export(cli, tmp_path, quoting=csv.QUOTE_MINIMAL):
+    cli("export", "q", path := tmp_path / "q.csv")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=quoting).writerows(rows)
+    return path
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("value", ["31/01/2026", "12,5", "100 EUR", "1.125", "TRUE"])
+def test_an_export_that_lost_its_quotes_asks_about_a_value_in_another_form(
+    cli, store, tmp_path, quoting, value
+):
+    store.create_queue("q")
+    store.create_queue("other")
+    content = {"dato": value, "monto": 10.5, "fecha": "2026-01-31"}
+    for reference in ("F-1", "F-2", "F-3"):
+        store.add_queue_item("q", content, reference=reference)
+    store.set_transaction_status(store.get_queue_item("q"), "successful")
+    store.abandon_item(store.get_queue_item("q"), "The robot was stopped")
+    words = ("import", resaved_export(cli, tmp_path, quoting), "-q", "other")
+    assert cli.error(*words).count("--type dato=text") == 1
+    cli(*words, "--skip-bad-rows")
+    cli(*words, "--type", "dato=text")
+    contents = [item.specific_content for item in store.list_items("other")]
+    assert contents == [content, {"imported row": content}, content]
+
+
+def test_an_export_that_lost_its_quotes_has_text_where_the_queue_remembers_that(cli, store, tmp_path):
+    store.create_queue("q")
+    store.create_queue("other")
+    store.remember_options("other", ["banco", "monto"], {"types": {"banco": "text"}})
+    store.add_queue_item("q", {"banco": "123", "monto": 123}, reference="F-1")
+    cli("import", resaved_export(cli, tmp_path), "-q", "other")
+    assert store.find_item("other", "F-1").specific_content == {"banco": "123", "monto": 123}

@@ -11,6 +11,7 @@ from prefect_queue.core.lifecycle import FINISHED, statuses_of
 from prefect_queue.core.messages import Mention, Message
 from prefect_queue.core.queues import Remembered
 from prefect_queue.spreadsheets import orchestrator
+from prefect_queue.spreadsheets.exported_values import ExportedValues
 from prefect_queue.spreadsheets.faults import SpreadsheetError, listed
 from prefect_queue.spreadsheets.formats import Source, open_book
 from prefect_queue.spreadsheets.grid import Broken, Cell
@@ -60,7 +61,6 @@ _EXPANDED = re.compile(
     r"(?:(specific ?data|(?:specific ?)?content)|output(?: ?data)?) ?[.:] ?(?:DynamicProperties\.)?(.+)", re.I
 )
 _AM_OR_PM = re.compile(r"\d/\d{4} [\d:]+ [AP]M$")
-_DECIMAL = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _NUMBERED = re.compile(r"_\d+$")
 """What a table adds to a header that it has already."""
 _NOT_DATA = (Rule.ABOVE_HEADER, Rule.REPEATED_HEADER, Rule.HIDDEN, Rule.SKIP_ROWS, Rule.SKIP_WHERE)
@@ -90,16 +90,18 @@ def read_columns(
     """The table, a record for each of its rows, and notes. `cells` has a row's values by header.
 
     `keys` has those of them that make the reference, and `question` what a dispatch would ask about the row.
+    `respelled` asks about a value whose type an export no longer shows.
     """
     table, suspects = _every_row(source, options)
     layout, reader = _Layout(table, options), ColumnReader(table, options)
     columns = layout.columns
     values = _times(reader, {m: c for m, c in columns.items() if m in _TIMES}, layout.is_like_orchestrators)
     values |= {m: reader.read(c, _TYPES.get(m, "text")) for m, c in columns.items() if m not in _TIMES}
-    entry = None if layout.ours else _likest(remembered, table)
+    exported = ExportedValues(source, table) if layout.ours else None
+    entry = None if exported and not exported.is_resaved else _likest(remembered, table)
     types = _types(table, layout, options, entry)
     refuse_codes_as_numbers(Recall(table.name, table, replace(options, types=types), entry), options)
-    fields = _Fields(reader, layout, types)
+    fields = _Fields(reader, layout, types, exported)
     questions = {}
     if layout.is_by_hand and suspects:
         for index, row in enumerate(table.rows):
@@ -169,8 +171,11 @@ class _Layout:
 class _Fields:
     """The columns that are fields of the content or of the output."""
 
-    def __init__(self, reader: ColumnReader, layout: _Layout, types: dict[str, str]) -> None:
-        self._reader, self._layout, self._types = reader, layout, types
+    def __init__(
+        self, reader: ColumnReader, layout: _Layout, types: dict[str, str], exported: ExportedValues | None
+    ) -> None:
+        self._reader, self._layout, self._types, self._exported = reader, layout, types, exported
+        self._respelled: dict[int, Message] = {}
         self._values: dict[str, dict[str, list[Cell]]] = {"content": {}, "output": {}}
         self._key_fields: dict[str, list[Cell]] = {}
         self.keys = _keys(reader, layout.ours)
@@ -187,7 +192,7 @@ class _Fields:
                 self._add(column, meaning, name)
 
     def fill(self, record: dict[str, Any], index: int) -> None:
-        """Gives a row's record its `content`, `output` and `keys`."""
+        """Gives a row's record its `content`, `output`, `keys` and `respelled`."""
         layout = self._layout
         for meaning, fields in self._values.items():
             own = {
@@ -197,11 +202,14 @@ class _Fields:
             is_joined = layout.is_by_hand and meaning == "content" and type(data) is dict
             record[meaning] = _joined(data, own) if is_joined else data
         record["keys"] = {name: cells[index] for name, cells in self._key_fields.items() if cells[index]}
+        record["respelled"] = self._respelled.get(index)
 
     def _add(self, column: Column, meaning: str, name: str) -> None:
         if name in self._values[meaning]:
             raise SpreadsheetError(f"Two columns give the {meaning} a field named {name}. Rename one.")
         self._values[meaning][name] = self._read(column)
+        if self._exported and meaning == "content":
+            self._respelled.update(self._exported.doubts(column, self._types.get(column.name, "any")))
         if column.name not in self.keys:
             for indexes in column.merged:
                 self.questions.update(merged_amount(self._reader, column, indexes))
@@ -211,10 +219,10 @@ class _Fields:
     def _read(self, column: Column) -> list[Cell]:
         reader, is_key = self._reader, column.name in self.keys
         kind = self._types.get(column.name, None if self._layout.is_by_hand and not is_key else "any")
+        if self._exported:
+            return self._exported.read(reader, column, kind)
         if kind == "any" and is_key and len(reader.options.reference_columns()) == 1:
             return reader.plain(column)
-        if self._layout.ours:
-            return _exported_field(reader, column, kind)
         values = reader.read(column, kind)
         is_given = fold(column.name) in map(fold, reader.options.parsed_types())
         return values if is_given or column.name not in self._types else _with_way_out(column, values)
@@ -296,17 +304,6 @@ def _exported_here(names: list[str]) -> set[str]:
         return set()
     duration = f"queue {DURATION}" if f"queue {DURATION}" in names else DURATION
     return {*LEADING, "output", *TRAILING} - {DURATION} | {duration}
-
-
-def _exported_field(reader: ColumnReader, column: Column, kind: str | None) -> list[Cell]:
-    """Our export writes numbers with a point, so another item's text, such as 12,50, proves nothing of them."""
-    values = list(reader.read(column, kind))
-    as_text = Mention("types", [f"{column.name}=text"])
-    problem = Message("may be a decimal, but would be read as thousands; keep it as it is with ", as_text)
-    for index, (cell, value) in enumerate(zip(column.cells, values, strict=True)):
-        if type(cell) is str and _DECIMAL.fullmatch(cell) and value == int(cell.replace(".", "")):
-            values[index] = Broken(problem, cell)
-    return values
 
 
 def _nested(cell: Cell) -> Any:

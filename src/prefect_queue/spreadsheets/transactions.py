@@ -236,7 +236,7 @@ def read_transactions(
 
 def _is_unfit(entry: ImportedItem, record: dict[str, Any], rows: list[_Row], options: ReadOptions) -> bool:
     """Whether a retry or an approval would give the handler values that it was never meant to get."""
-    if entry.status in (Status.NEW, Status.SUCCESSFUL) or not record["is_unshaped"]:
+    if entry.status in (Status.NEW, Status.SUCCESSFUL) or not (record["is_unshaped"] or record["respelled"]):
         return False
     return not any(options.keeps(row.sheet, row.number) for row in rows)
 
@@ -252,7 +252,9 @@ def _questions(record: dict[str, Any], row: _Row, options: ReadOptions) -> list[
         _MAY_HAVE_CHECKPOINT: record["hides_checkpoints"],
     }
     questions = [options.question(lack, row.sheet, row.number) for lack, applies in lacks.items() if applies]
-    return [record["question"], *questions] if record["question"] else questions
+    # Refused, a row of another status would be queued as new by a dispatch, so its values are set aside.
+    respelled = record["respelled"] if row.entry.status in (Status.NEW, Status.FAILED) else None
+    return [question for question in (record["question"], respelled, *questions) if question]
 
 
 def _is_cut(value: object) -> bool:
