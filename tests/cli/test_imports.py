@@ -986,3 +986,55 @@ def test_an_export_that_lost_its_quotes_has_text_where_the_queue_remembers_that(
     store.add_queue_item("q", {"banco": "123", "monto": 123}, reference="F-1")
     cli("import", resaved_export(cli, tmp_path), "-q", "other")
     assert store.find_item("other", "F-1").specific_content == {"banco": "123", "monto": 123}
+
+
+@pytest.mark.parametrize(
+    "way", [("--reference", "{prov}-{fecha}"), ("--reference", "fecha"), ("--no-reference",)]
+)
+@pytest.mark.parametrize(
+    ("there", "here"),
+    [
+        ("31/01/2026", "2026-01-31"),
+        ("31/01/2026", "31/01/2026"),
+        ("2026-01-31", "31/01/2026"),
+        ("01/31/2026", "31/01/2026"),
+        ("03/04/2026", "2026-03-04"),
+        ("03/04/2026", "2026-04-03"),
+    ],
+)
+def test_an_imported_date_is_known_however_it_is_written(cli, store, tmp_path, way, there, here):
+    store.create_queue("q")
+    done = write_csv(tmp_path / "t.csv", [HEADER, row("Successful", "job-1", 20, prov="acme", fecha=there)])
+    cli("import", done, "-q", "q")
+    path = write_csv(tmp_path / "d.csv", [["prov", "fecha"], ["acme", here], ["acme", "2026-05-20"]])
+    words = ("dispatch", path, "-q", "q", *way)
+    assert "d.csv!2: may be in the queue already, as job-1" in cli.error(*words)
+    assert "1 added" in cli(*words, "--skip-rows", "2").stdout
+
+
+@pytest.mark.parametrize("blank", [{}, {"numero": None}])
+def test_an_imported_item_without_the_references_field_is_known_by_its_values(cli, store, tmp_path, blank):
+    store.create_queue("q")
+    done = write_csv(tmp_path / "t.csv", [HEADER, row("Successful", "job-1", 20, prov="acme", **blank)])
+    cli("import", done, "-q", "q")
+    path = write_csv(
+        tmp_path / "d.csv", [["numero", "prov", "monto"], ["F-1", "acme", 5], ["F-2", "acme", 6]]
+    )
+    words = ("dispatch", path, "-q", "q", "--reference", "numero")
+    assert "d.csv!2: may be in the queue already, as job-1" in cli.error(*words)
+    assert "1 added" in cli(*words, "--skip-rows", "2").stdout
+
+
+@pytest.mark.parametrize(
+    ("way", "asked"), [(("--reference", "numero"), "as job-1"), (("--no-reference",), "--reference job")]
+)
+def test_an_import_is_known_wherever_it_lies_in_the_queue(cli, store, tmp_path, way, asked):
+    store.create_queue("q")
+    paid = {"status": "successful"}
+    for name, numero in (("F-0", "F-0"), ("job-1", "F-1"), ("F-2", "F-2")):
+        rows = [["reference", "nota"], *([f"{name}/{n}", "x"] for n in range(120))]
+        cli("dispatch", write_csv(tmp_path / "e.csv", rows), "-q", "q")
+        store.import_items("q", [paid | {"specific_content": {"numero": numero}, "reference": name}])
+    cli("forget", "q")
+    path = write_csv(tmp_path / "d.csv", [["numero", "job", "monto"], ["F-1", "job-1", 5]])
+    assert asked in cli.error("dispatch", path, "-q", "q", *way)

@@ -180,6 +180,18 @@ def test_references_and_contents_are_read_in_pages(store, monkeypatch):
     assert amounts == [("a", 1), ("b", 1), ("c", 1), ("c", 2)]
 
 
+def test_imported_items_are_listed_apart_and_their_record_is_no_remembered_set(store):
+    def imported():
+        return [label for page in store.iter_dispatched("q", imported=True) for label in page.labels]
+
+    store.add_queue_item("q", {}, reference="before")
+    assert imported() == []
+    for name in "ab":
+        store.import_items("q", [{"specific_content": {}, "reference": name, "status": "successful"}])
+        store.add_queue_item("q", {}, reference=f"after {name}")
+    assert (store.list_remembered("q"), store.forget_options("q"), imported()) == ([], 0, ["a", "b"])
+
+
 def test_a_batch_keeps_its_rows_left_out_its_changes_and_its_items_origins(store):
     store.add_queue_item("q", {"monto": 1}, reference="a")
     total = RowsLeftOut("Enero", 9, 9, "total", "a total")

@@ -249,6 +249,7 @@ class ListDispatched(QueueOperation[Dispatched]):
     batch: Count | None = None
     with_contents: bool = False
     after: Label | None = None
+    imported: bool = False
 
 
 class PurgedRows(Struct):

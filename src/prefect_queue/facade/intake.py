@@ -81,13 +81,18 @@ class Intake(Connected):
         return found
 
     def iter_dispatched(
-        self, queue_name: str, *, batch: int | None = None, with_contents: bool = False
+        self,
+        queue_name: str,
+        *,
+        batch: int | None = None,
+        with_contents: bool = False,
+        imported: bool = False,
     ) -> Iterator[Dispatched]:
-        """Pages of the items' `labels` and `source_rows` and, if asked, their `contents` as added and as edited."""
-        page = self._ask(ListDispatched(queue_name, batch, with_contents))
+        """Pages of all or `imported` items' `labels`, `source_rows` and, if asked, `contents` as added and edited."""
+        page = self._ask(ListDispatched(queue_name, batch, with_contents, imported=imported))
         yield page
         while page.next:
-            page = self._ask(ListDispatched(queue_name, batch, with_contents, page.next))
+            page = self._ask(ListDispatched(queue_name, batch, with_contents, page.next, imported))
             yield page
 
     def iter_purged_rows(self, queue_name: str, batch: int) -> Iterator[tuple[str, list[str]]]:

@@ -17,6 +17,7 @@ from prefect_queue.core.row_digests import ROW_PREFIX
 from prefect_queue.core.sensitive import Secrets
 from prefect_queue.store.additions import BY_REFERENCE
 from prefect_queue.store.answers import reads
+from prefect_queue.store.remembered import imported_range
 from prefect_queue.store.rows import id_text
 from prefect_queue.store.search import where
 from prefect_queue.store.session import Session
@@ -33,6 +34,11 @@ def list_dispatched(session: Session, operation: ListDispatched) -> Dispatched:
     queue, with_contents = session.queue(operation.queue), operation.with_contents
     selection = Selection(batch=operation.batch, purged=False if with_contents else None)
     condition, parameters = where(session, queue, selection, operation.after)
+    if operation.imported:
+        if not (keys := imported_range(session, queue)):
+            return Dispatched([], [], [], None)
+        condition += " AND imported_as IS NOT NULL"
+        parameters |= {"low": max(parameters["low"], keys[0]), "high": min(parameters["high"], keys[1])}
     size = "{size}(content) + coalesce({size}(dispatched), 0)" if with_contents else "0"
     statement = f"SELECT id, reference, source_row, {size} FROM {{items}} WHERE {condition} ORDER BY id"
     found = session.rows(f"{statement} LIMIT {MAX_PAGE + 1}", **parameters)

@@ -17,6 +17,7 @@ from prefect_queue.store import additions
 from prefect_queue.store.answers import writes
 from prefect_queue.store.database import Conflict
 from prefect_queue.store.erasure import restart_retention
+from prefect_queue.store.remembered import remember_imported
 from prefect_queue.store.rows import QueueRow
 from prefect_queue.store.session import Session
 
@@ -76,6 +77,9 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
             # Its performer could still report a failure, and a failed item is retried.
             changes.append(Change(item, Event.NOTED, {"token": None}, {"note": _BEGUN_ELSEWHERE}))
     session.write(changes)
+    # Also those of an earlier import, so that repeating one mends a store that has no record of it.
+    if keys := [item.id for item in items if imported_as.get(item.reference, True)]:
+        remember_imported(session, queue, keys)
     if changes and queue.settings.retention:
         restart_retention(session, queue)
     return result

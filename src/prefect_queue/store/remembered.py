@@ -1,4 +1,4 @@
-"""The read options that a queue remembers for each set of columns."""
+"""What a queue remembers: the read options for each set of columns, and where its imported items lie."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from prefect_queue.store.rows import QueueRow
 from prefect_queue.store.session import Session
 
 _MOST_SETS = 100
+_IMPORTS = 0
+"""The number of the entry that says where the imported items lie. It is no set, so it is never forgotten."""
 
 
 @reads
@@ -48,6 +50,30 @@ def forget_options(session: Session, operation: ForgetOptions) -> int:
     return len(ids)
 
 
+def imported_range(session: Session, queue: QueueRow) -> tuple[int, int] | None:
+    """The keys of the first and the last imported item. No index finds them, and most queues have none."""
+    statement = "SELECT options FROM {remembered} WHERE queue_id = :id AND id = :entry"
+    for (sealed,) in session.rows(statement, id=queue.id, entry=_IMPORTS):
+        first, last = decode(queue.cipher.open(0, "options", sealed))["imported"]
+        return queue.base + first, queue.base + last
+    return None
+
+
+def remember_imported(session: Session, queue: QueueRow, keys: list[int]) -> None:
+    """Widens `imported_range` to these keys."""
+    # Counted from the queue's base, which is another in a copy.
+    serials = [key - queue.base for key in (*keys, *(imported_range(session, queue) or ()))]
+    record = encode({"imported": [min(serials), max(serials)]}).decode()
+    _delete(session, queue.id, [_IMPORTS])
+    session.run(
+        "INSERT INTO {remembered} VALUES (:queue_id, :id, '[]', :options, NULL, :now)",
+        queue_id=queue.id,
+        id=_IMPORTS,
+        options=queue.cipher.seal(0, "options", record),
+        now=session.now,
+    )
+
+
 def pairs_in(options: dict[str, Any], name: str) -> list[tuple[str, str]]:
     """An option that may be a mapping, or a list of NAME=TEXT."""
     given = options.get(name) or {}
@@ -75,9 +101,10 @@ def _delete(session: Session, queue_id: int, ids: list[int]) -> None:
 
 def _remembered(session: Session, queue: QueueRow) -> list[Remembered]:
     rows = session.rows(
-        """SELECT id, names, options, file, used_at FROM {remembered} WHERE queue_id = :id
+        """SELECT id, names, options, file, used_at FROM {remembered} WHERE queue_id = :id AND id <> :imports
         ORDER BY used_at DESC, id DESC""",
         id=queue.id,
+        imports=_IMPORTS,
     )
     return [
         Remembered(

@@ -1,21 +1,19 @@
 """Finds rows that came into the queue under another reference, by an import, by hand or before an export."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
 from prefect_queue.core.content import decode
-from prefect_queue.core.items import Event, QueueItem
 from prefect_queue.core.limits import MAX_PAGE
 from prefect_queue.core.messages import Mention, Message
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.faults import SpreadsheetError
-from prefect_queue.spreadsheets.names import fold, spelled_as
+from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.orchestrator import as_day
 from prefect_queue.spreadsheets.reader import Reading
-from prefect_queue.spreadsheets.recognition.plain_values import PlainValues
+from prefect_queue.spreadsheets.recognition.like_values import LikeValues, by_column, date_readings
 from prefect_queue.spreadsheets.recognition.renamed_rows import fresh_rows
 from prefect_queue.spreadsheets.recognition.respelled_rows import unformatted
 from prefect_queue.spreadsheets.references import from_columns
@@ -28,17 +26,17 @@ _DOUBT = "may be in the queue already, as {}, and would run again"
 
 
 def refuse_imported_rows(store: Store, queue_name: str, found: Recall, reading: Reading) -> None:
-    """An import leaves no batch to say how its references were made, so the items themselves must show it."""
+    """An import does not say how its references were made, so the items themselves must show it."""
     if not reading.has_reference:
         _refuse_references_in_cells(store, queue_name, found, reading)
-        reading.ask(_with_like_values(store, queue_name, reading), found.options)
+        reading.ask(_without_a_reference(store, queue_name, reading), found.options)
     elif found.options.reference and not found.options.has_period():
         reading.ask(_named_otherwise(store, queue_name, found.options, reading), found.options)
 
 
 def _refuse_references_in_cells(store: Store, queue_name: str, found: Recall, reading: Reading) -> None:
     """Tries columns as references: any for an imported item, and else that of an export."""
-    has_imports = bool(_first_imports(store, queue_name))
+    has_imports = _has_imports(store, queue_name) or _begins_without_a_file(store, queue_name)
     columns = [column for column in found.table.columns if has_imports or fold(column.name) == "reference"]
     fresh = fresh_rows(store, queue_name, found.table, reading) if columns else {}
     for column in columns:
@@ -61,50 +59,40 @@ def _refuse_references_in_cells(store: Store, queue_name: str, found: Recall, re
 def _named_otherwise(
     store: Store, queue_name: str, options: ReadOptions, reading: Reading
 ) -> Iterator[tuple[int, str]]:
-    """Each new row whose reference an imported item's fields would make, and what to ask about it."""
-
-    is_needed = _has_other_references(store, queue_name, options)
-    fresh = _fresh(store, queue_name, reading) if is_needed else {}
-    rows = defaultdict(list)
+    """Each new row that an imported item's fields show to be that item, and what to ask about it."""
+    fresh = _fresh(store, queue_name, reading) if _has_imports(store, queue_name) else {}
+    rows, alike = defaultdict(list), LikeValues(reading, fresh)
     for reference, position in fresh.items():
-        rows[unformatted(reference, options)].append(position)  # The other system may have 49 for 0049.
-    for label, content in _without_a_row(store, queue_name) if rows else ():
-        reference = unformatted(_reference_from(label, content, options), options)
-        yield from ((position, _DOUBT.format(label)) for position in rows.pop(reference, ()))
+        # A reference keeps a date as it is written, where it is the whole or a workbook's text.
+        fields = _key_fields(reference, decode(reading.items[position].specific_content), options)
+        is_dated = None not in fields.values() and len(date_readings(fields)) > 1
+        redated = _references(fields, options, reading.settled.date_order) if is_dated else ()
+        # The other system may have 49 for 0049.
+        for key in {unformatted(one, options) for one in (reference, *redated)}:
+            rows[key].append(position)
+    asked = set[int]()
+    for label, content in _without_a_row(store, queue_name, imported=True) if fresh else ():
+        fields = _key_fields(label, content, options)
+        if None in fields.values():
+            named = by_column(content, fields)  # An export gives a missing field back as null.
+            positions = alike.take(
+                label, {n: v for n, v in named.items() if v is not None or n not in fields}
+            )
+        else:
+            # One that has the reference that its fields make is left to the search for other spellings.
+            others = _references(fields, options) - {label}
+            positions = [position for one in others for position in rows.pop(unformatted(one, options), ())]
+        yield from ((position, _DOUBT.format(label)) for position in sorted(set(positions) - asked))
+        asked.update(positions)
 
 
-def _has_other_references(store: Store, queue_name: str, options: ReadOptions) -> bool:
-    """Only then is every item read. A queue that a program fills is spared that."""
-    for item in reversed(_first_imports(store, queue_name)):  # A program's trials come first.
-        if _reference_from(item.label, values_of(item.specific_content), options) not in ("", item.reference):
-            return any(entry.event == Event.IMPORTED for entry in store.get_history(item))
-    return False
-
-
-def _with_like_values(store: Store, queue_name: str, reading: Reading) -> Iterator[tuple[int, str]]:
+def _without_a_reference(store: Store, queue_name: str, reading: Reading) -> Iterator[tuple[int, str]]:
     """Each new row with the values of an item that was imported, typed or added by a program."""
     from_files = sum(batch.added for batch in store.list_batches(queue_name, limit=MAX_PAGE) if batch.file)
     fresh = _fresh(store, queue_name, reading) if store.count_items(queue_name) > from_files else {}
-    own, plain = set(map(fold, reading.field_columns)), PlainValues(reading.items)
-
-    def values(fields: dict[str, Any], names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(plain(fields.get(name), name) for name in names)
-
-    @cache
-    def rows_by(names: tuple[str, ...]) -> dict[tuple[str, ...], list[int]]:
-        rows = defaultdict(list)
-        for position in fresh.values():
-            fields = _by_column(decode(reading.items[position].specific_content), own)
-            rows[values(fields, names)].append(position)
-        return rows
-
-    in_file = {item.reference for item in reading.items}
+    alike = LikeValues(reading, fresh)
     for label, content in _without_a_row(store, queue_name) if fresh else ():
-        fields = _by_column(content, own)
-        names = tuple(sorted(own.intersection(fields)))
-        if 2 * len(names) > len(own) and label not in in_file:  # Otherwise it is another row of this file.
-            positions = rows_by(names).pop(values(fields, names), ())
-            yield from ((position, _DOUBT.format(label)) for position in positions)
+        yield from ((position, _DOUBT.format(label)) for position in alike.take(label, content))
 
 
 def _fresh(store: Store, queue_name: str, reading: Reading) -> dict[str, int]:
@@ -114,31 +102,34 @@ def _fresh(store: Store, queue_name: str, reading: Reading) -> dict[str, int]:
     return {reference: position for reference, position in positions.items() if reference not in known}
 
 
-def _without_a_row(store: Store, queue_name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _without_a_row(
+    store: Store, queue_name: str, *, imported: bool = False
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """The label and content of each item that no dispatch added."""
-    for page in store.iter_dispatched(queue_name, with_contents=True):
+    for page in store.iter_dispatched(queue_name, with_contents=True, imported=imported):
         items = zip(page.labels, page.source_rows, page.contents, strict=True)
         yield from ((label, values_of(content)) for label, row, content in items if row is None)
 
 
-def _reference_from(label: str, content: dict[str, Any], options: ReadOptions) -> str:
-    """Empty if the item lacks one of its fields. An import keeps the column Reference only as the label."""
-    fields = {"reference": label} | _by_column(content, options.reference_columns())
-    values = [fields.get(fold(name)) for name in options.reference_columns()]
-    if None in values:
-        return ""
-    parts = [[as_day(value) if type(value) is str else as_text(value)] for value in values]
-    [reference] = from_columns(str(options.reference), parts)
-    return reference if type(reference) is str else ""
+def _key_fields(label: str, content: dict[str, Any], options: ReadOptions) -> dict[str, Any]:
+    """Those that make the reference, or None for each that is lacking. An import keeps Reference as the label."""
+    columns = options.reference_columns()
+    fields = {"reference": label} | by_column(content, columns)
+    return {name: fields.get(name) for name in map(fold, columns)}
 
 
-def _by_column(content: dict[str, Any], columns: Iterable[str]) -> dict[str, Any]:
-    """Under folded names. UiPath's fields are arguments, so the column Invoice No. is InvoiceNo there."""
-    folded = {fold(name): value for name, value in content.items()}
-    return spelled_as(folded, dict.fromkeys(map(fold, columns)).keys())
+def _references(fields: dict[str, Any], options: ReadOptions, order: str | None = None) -> set[str]:
+    """Those that a dispatch could make of these fields."""
+    ways, names = date_readings(fields, order), map(fold, options.reference_columns())
+    parts = [[as_day(v) if type(v := way[name]) is str else as_text(v) for way in ways] for name in names]
+    return {one for one in from_columns(str(options.reference), parts) if type(one) is str}
 
 
-def _first_imports(store: Store, queue_name: str) -> list[QueueItem]:
-    """Moving in comes before a queue's other work, or after a few trials."""
+def _has_imports(store: Store, queue_name: str) -> bool:
+    return bool(next(store.iter_dispatched(queue_name, imported=True)).labels)
+
+
+def _begins_without_a_file(store: Store, queue_name: str) -> bool:
+    """Items that were typed in, or added by a program, mostly come before a queue's first file."""
     first = store.list_items(queue_name, limit=_FIRST_ITEMS)
-    return [item for item in first if item.reference and not item.source_file]
+    return any(item.reference and not item.source_file for item in first)
