@@ -1,6 +1,5 @@
 import shutil
 import struct
-import subprocess
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from zipfile import ZipFile
@@ -11,6 +10,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from prefect_queue.spreadsheets import SpreadsheetError
+from tests.support.other_workbooks import record, saved_as, wide_text, write_xlsb
 from tests.support.sheets import (
     HEADER,
     INVOICES,
@@ -253,7 +253,6 @@ def test_a_workbook_with_a_password(saved):
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     """One workbook as LibreOffice saves it in each format."""
-    office = shutil.which("soffice") or pytest.skip("LibreOffice is not installed")
     folder = tmp_path_factory.mktemp("formats")
     rows = [
         ["Facturas de enero"],
@@ -274,13 +273,7 @@ def converted(tmp_path_factory):
 
     source = write_xlsx(folder / "source.xlsx", rows, adjust)
 
-    def convert(suffix):
-        profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-        command = [office, profile, "--headless", "--convert-to", suffix, "--outdir", folder / "out", source]
-        subprocess.run(command, check=True, capture_output=True)
-        return folder / "out" / f"source.{suffix}"
-
-    return convert
+    return lambda suffix: saved_as(source, suffix)
 
 
 @pytest.mark.parametrize("suffix", ["xls", "ods", "xlsm"])
@@ -298,40 +291,18 @@ def test_other_formats_read_alike_under_any_name(converted, suffix):
 
 
 def test_the_binary_format(tmp_path):
-    def record(kind, body=b""):
-        return (
-            (bytes([kind]) if kind < 128 else bytes([kind & 127 | 128, kind >> 7]))
-            + bytes([len(body)])
-            + body
-        )
-
-    def text(value):
-        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
-
     cells = b""
     for number, row in enumerate(TABLE):
         cells += record(0, struct.pack("<I7xB13x", number, 0x10 if number == 2 else 0))
         for column, value in enumerate(row):
             place = struct.pack("<II", column, 0)
             cells += (
-                record(6, place + text(value))
+                record(6, place + wide_text(value))
                 if isinstance(value, str)
                 else record(5, place + struct.pack("<d", value))
             )
-    links = '<Relationships><Relationship Id="{}" Type="{}" Target="{}"/></Relationships>'
-    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/"
-    with ZipFile(path := tmp_path / "facturas.xlsb", "w") as archive:
-        archive.writestr("_rels/.rels", links.format("r0", kinds + "officeDocument", "xl/workbook.bin"))
-        archive.writestr(
-            "xl/_rels/workbook.bin.rels", links.format("r1", kinds + "worksheet", "worksheets/sheet1.bin")
-        )
-        sheets = record(156, struct.pack("<II", 0, 1) + text("r1") + text("Facturas"))
-        archive.writestr("xl/workbook.bin", record(131) + record(143) + sheets + record(144) + record(132))
-        size = record(148, struct.pack("<4I", 0, 3, 0, 2))
-        size += record(390) + record(60, struct.pack("<4IH", 1, 1, 2560, 0, 1)) + record(391)
-        archive.writestr(
-            "xl/worksheets/sheet1.bin", record(129) + size + record(145) + cells + record(146) + record(130)
-        )
+    columns = record(390) + record(60, struct.pack("<4IH", 1, 1, 2560, 0, 1)) + record(391)
+    path = write_xlsb(tmp_path / "facturas.xlsb", cells, columns=columns)
     assert values(path, hidden="include") == INVOICES
     assert values(path, hidden="skip") == INVOICES[::2]
     assert grid_of(path).hidden_columns == [range(2, 3)]

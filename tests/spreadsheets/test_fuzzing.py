@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from prefect_queue.spreadsheets import ReadOptions, SpreadsheetError
-from prefect_queue.spreadsheets.formats.xlsx_scan import padding_literals
+from prefect_queue.spreadsheets.formats.number_formats import padding_literals
 from prefect_queue.spreadsheets.options import TYPES
 from prefect_queue.spreadsheets.values.dates import read_date
 from prefect_queue.spreadsheets.values.numbers import read_number

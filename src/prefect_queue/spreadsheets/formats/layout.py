@@ -68,6 +68,9 @@ class Layout:
             return False
         return True
 
+    def note_padding(self, row: int, column: int, literals: tuple[str, ...]) -> None:
+        self.padded.setdefault((column, literals), array("q")).append(row)
+
     def check(self, name: str, *, pending: int = 0) -> None:
         """Refuses a sheet as soon as its scan passes a limit. `pending` more cells may turn out broken."""
         check_size(name, self.cells)
@@ -132,13 +135,22 @@ def _refuse_entity(*_: object) -> None:
     raise expat.ExpatError
 
 
-def walk_xml(file: IO[bytes], visit: Callable[[str, dict[str, str]], None]) -> None:
+def walk_xml(
+    file: IO[bytes],
+    visit: Callable[[str, dict[str, str]], None],
+    on_text: Callable[[str], None] | None = None,
+    on_end: Callable[[str], None] | None = None,
+) -> None:
     """Calls `visit` with each element's name and attributes, without their prefixes. Builds no tree."""
     parser = expat.ParserCreate()
     parser.EntityDeclHandler = _refuse_entity
     parser.StartElementHandler = lambda tag, attributes: visit(
         tag.rpartition(":")[2], {name.rpartition(":")[2]: value for name, value in attributes.items()}
     )
+    if on_text:
+        parser.CharacterDataHandler = on_text
+    if on_end:
+        parser.EndElementHandler = lambda tag: on_end(tag.rpartition(":")[2])
     while chunk := file.read(1 << 22):
         parser.Parse(chunk)
     parser.Parse(b"", True)

@@ -1,9 +1,13 @@
-"""Finds what calamine does not report of an OpenDocument sheet: merges, errors, hidden rows, sums and links."""
+"""Finds what calamine does not report of an OpenDocument sheet: merges, errors, hidden rows, sums, links and
+number formats.
+"""
 
 import re
 from zipfile import ZipFile
 
 from prefect_queue.spreadsheets.formats.layout import Layout, walk_xml
+from prefect_queue.spreadsheets.formats.ods_numbers import OdsNumbers
+from prefect_queue.spreadsheets.formats.ods_styles import ods_formats
 from prefect_queue.spreadsheets.grid import Broken
 from prefect_queue.spreadsheets.names import Area
 
@@ -14,6 +18,7 @@ _NOTATION = re.compile(r'("[^"]*")|\[\.([$\w]+)(?:(:)\.([$\w]+))?\]|(;)')
 
 def scan_ods(archive: ZipFile, name: str) -> Layout:
     layout = Layout()
+    numbers = OdsNumbers(ods_formats(archive), layout, name)
     inside = hidden = False
     rows = range(1, 1)
     columns = range(1, 1)
@@ -41,8 +46,16 @@ def scan_ods(archive: ZipFile, name: str) -> Layout:
             area = Area(rows.start, columns.start, rows.stop - 1, columns.stop - 1)
             layout.linked_areas.append((area, address.removeprefix("../")))
 
+    def visit_with_formats(tag: str, attributes: dict[str, str]) -> None:
+        visit(tag, attributes)
+        if inside:
+            numbers.start(tag, attributes, rows, columns)
+
     with archive.open("content.xml") as file:
-        walk_xml(file, visit)
+        if numbers.needs_text:
+            walk_xml(file, visit_with_formats, numbers.text, numbers.end)
+        else:
+            walk_xml(file, visit_with_formats if numbers.is_needed else visit)
     return layout
 
 

@@ -34,7 +34,7 @@ _READER_MEMORY = 800 * MIB
 _MEMORY_PER_CELL = 250
 _DAMAGE = (
     *(BadZipFile, ExpatError, zlib.error, struct.error),
-    *(EOFError, LookupError, RuntimeError, ValueError, OSError),
+    *(EOFError, LookupError, OverflowError, RuntimeError, ValueError, OSError),
 )
 
 
@@ -87,7 +87,7 @@ class Workbook:
         if not (archive and package):
             self._request(name, 0)
             position = self._every_sheet.index(name)
-            return scan_xlsb(archive, name, position) if archive else scan_xls(self._path, position)
+            return scan_xlsb(archive, name, position) if archive else scan_xls(self._path, name, position)
         if declared := package.declared_cells(name):
             self._request(name, declared)
             return package.scan(name)

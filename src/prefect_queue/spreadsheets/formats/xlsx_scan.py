@@ -5,7 +5,6 @@ searches the bytes for the few things that matter.
 """
 
 import re
-from array import array
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from xml.parsers.expat import ExpatError
@@ -13,9 +12,9 @@ from zipfile import ZipFile, ZipInfo
 
 from prefect_queue.core.limits import MAX_SHEET_CELLS, MIB
 from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.formats.cell_styles import CellStyles
 from prefect_queue.spreadsheets.formats.formulas import Place
 from prefect_queue.spreadsheets.formats.layout import Layout
-from prefect_queue.spreadsheets.formats.number_formats import only_seems_a_date, padding_literals, side_shown
 from prefect_queue.spreadsheets.formats.package import (
     STRICT,
     elements,
@@ -62,10 +61,7 @@ class XlsxPackage:
         self._parts = {a["name"]: links[a["id"]][1] for tag, a in found if tag == "sheet" and a.get("id")}
         self._to_recalculate = any(a.get("fullCalcOnLoad") in _TRUE for _, a in found)
         styles = [part for kind, part in links.values() if kind == "styles" and member_name(archive, part)]
-        formats = self._own_formats(styles[0]) if styles else {}
-        self._padding = {style: pad for style, code in formats.items() if (pad := padding_literals(code))}
-        self._false_dates = [style for style, code in formats.items() if only_seems_a_date(code)]
-        self._sides = {style: side for style, code in formats.items() if (side := side_shown(code))}
+        self._styles = CellStyles(self._own_formats(styles[0]) if styles else {})
         with small_part(archive, workbook) as file:
             self.is_strict = f"{STRICT}spreadsheetml".encode() in file.read(4096)
 
@@ -110,6 +106,7 @@ class XlsxPackage:
             tables = {target for kind, target in related.values() if kind == "table"}
             table_columns = scan_tables(self._archive, tables, layout)
         formulas = FormulaScan(layout, table_columns)
+        of_amounts = {*self._styles.sides, *self._styles.false_dates}
         for chunk in _addressed(self._chunks(name)):
             layout.cells += chunk.count(b"</c>")
             # Passing over the columns already seen is four times as quick as listing every cell.
@@ -127,10 +124,8 @@ class XlsxPackage:
             if self.is_strict:
                 layout.corrected.update(odd_dates(chunk))
             self._scan_padding(chunk, layout)
-            for place, _, number in _styled_numbers(chunk, self._false_dates):
-                layout.corrected[place] = int(number) if number.is_integer() else number
-            for (row, column), style, _ in _styled_numbers(chunk, self._sides):
-                layout.sides.setdefault(column, {})[row] = self._sides[style]
+            for place, style, number in _styled_numbers(chunk, of_amounts):
+                self._styles.note(layout, place, style, number)
             _scan_hidden(chunk, layout)
             merges += _MERGE.findall(chunk)
             layout.check(name, pending=len(zeros) + len(merges))
@@ -144,11 +139,10 @@ class XlsxPackage:
         return self._archive.getinfo(member_name(self._archive, self._parts[name]))
 
     def _scan_padding(self, chunk: bytes, layout: Layout) -> None:
-        if self._padding:
-            styled = rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*? s="(%b)"[^/>]*>' % b"|".join(self._padding)
+        if padding := self._styles.padding:
+            styled = rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>]*? s="(%b)"[^/>]*>' % b"|".join(padding)
             for column, row, style in re.findall(styled, chunk):
-                key = (column_number(column.decode()), self._padding[style])
-                layout.padded.setdefault(key, array("q")).append(int(row))
+                layout.note_padding(int(row), column_number(column.decode()), padding[style])
 
     def _chunks(self, name: str) -> Iterator[bytes]:
         """The sheet's XML without prefixes, in pieces that end between rows."""
