@@ -6,6 +6,7 @@ import pytest
 
 from prefect_queue.core.items import new_item
 from prefect_queue.spreadsheets import BadRows, ReadOptions, dispatch, export_items
+from tests.support.other_workbooks import saved_as
 from tests.support.sheets import write_csv, write_xlsx
 
 # Each file's format, rows and options, and the items that the release made of it.
@@ -152,6 +153,79 @@ def test_a_row_whose_amounts_it_read_as_dates_is_asked_about(store, xlsx, refere
     queue_as_released(store, path, {"reference": reference} if reference else {}, [item])
     with pytest.raises(BadRows, match="!2: may be in the queue already"):
         dispatch(store, path, "q", ReadOptions(reference=reference))
+
+
+# What the release made of the file below, with and without a reference.
+BARE = [{"numero": 17, "cp": 8001, "monto": 100}, {"numero": 18, "cp": 28001, "monto": 50}]
+BARE_KEYS = {"numero": ["17", "18"], False: ["row-6474184fb239ec47574e-1", "row-2be6cc992b4d1273ff6c-1"]}
+
+
+def write_padded(path, rows=((17, 8001, 100), (18, 28001, 50)), series="FF"):
+    def pad(sheet):
+        for row, letter in enumerate(series, 2):
+            sheet.cell(row, 1).number_format = f'"{letter}-"0000'
+            sheet.cell(row, 2).number_format = "00000"
+
+    return write_xlsx(path, [list(BARE[0]), *rows], pad)
+
+
+@pytest.fixture(scope="module")
+def padded_xls(tmp_path_factory):
+    return saved_as(write_padded(tmp_path_factory.mktemp("padded") / "a.xlsx"), "xls")
+
+
+def queue_bare(store, path, reference, keys=None):
+    pairs = zip(BARE, keys or BARE_KEYS[reference], strict=True)
+    items = [new_item(content, reference=key, source_row=row) for row, (content, key) in enumerate(pairs, 2)]
+    queue_as_released(store, path, {"reference": reference} if reference else {}, items)
+
+
+@pytest.mark.parametrize(
+    ("reference", "keys", "purged"),
+    [
+        ("numero", None, False),
+        (False, None, False),
+        (False, None, True),
+        ("monto", ["100", "50"], False),
+        ("monto", ["100", "50"], True),
+        ("{cp}/{numero}", ["8001/17", "28001/18"], False),
+    ],
+)
+def test_rows_that_it_read_without_their_padding_are_known(store, padded_xls, reference, keys, purged):
+    queue_bare(store, padded_xls, reference, keys)
+    if purged:
+        store.cancel_items("q")
+        store.purge_items("q", older_than=0)
+    for _ in range(2):
+        summary = dispatch(store, padded_xls, "q", ReadOptions(reference=reference), update_waiting=True)
+        assert (summary.added, summary.existing, summary.changed) == (0, 2, 0)
+
+
+def test_a_padded_reference_whose_bare_item_was_purged_is_asked_about(store, padded_xls):
+    queue_bare(store, padded_xls, "numero")
+    store.cancel_items("q")
+    store.purge_items("q", older_than=0)
+    with pytest.raises(BadRows, match="!2: may be in the queue already"):
+        dispatch(store, padded_xls, "q", ReadOptions(reference="numero"))
+
+
+def test_a_padded_reference_with_other_values_is_asked_about(store, tmp_path):
+    path = write_padded(tmp_path / "a.xlsx", [(17, 8001, 999), (18, 28001, 50), (19, 8001, 7)], "AFF")
+    queue_bare(store, path, "numero")
+    with pytest.raises(BadRows, match="!2: may be in the queue already"):
+        dispatch(store, path, "q", ReadOptions(reference="numero"))
+    assert dispatch(store, path, "q", ReadOptions(reference="numero", keep_rows=[2])).added == 2
+    assert dispatch(store, path, "q", ReadOptions(reference="numero")).added == 0
+    assert {item.reference for item in store.list_items("q")} == {"17", "18", "A-0017", "F-0019"}
+
+
+def test_two_series_that_share_a_bare_number_are_asked_about(store, tmp_path):
+    path = write_padded(tmp_path / "a.xlsx", [(17, 8001, 100), (17, 8001, 100)], "FA")
+    queue_bare(store, path, "numero")
+    with pytest.raises(
+        BadRows, match=r"(?s)!2: may be in the queue already.*!3: may be in the queue already"
+    ):
+        dispatch(store, path, "q", ReadOptions(reference="numero"))
 
 
 def test_a_new_group_is_asked_about_where_like_items_have_none(store, csv_file):

@@ -2,22 +2,24 @@
 
 That release queued cells as they are written: without groups, joined headers, rounding or the usual type of
 a column. It garbled a UTF-8 file for which another encoding was named, kept the noise in the times of a
-Strict workbook, and made dates of amounts with a format such as 0.00 USD. It also left out some unusual rows on a
-guess, which someone may since have dealt with by hand.
+Strict workbook, and made dates of amounts with a format such as 0.00 USD. In .xls, .xlsb and .ods it saw no
+zero-padding format, and so queued F-0017 as 17. It also left out some unusual rows on a guess, which someone may
+since have dealt with by hand.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefect_queue.core.content import decode, differing_fields, encode, encode_content
 from prefect_queue.core.items import Batch, NewItem, Priority, QueueItem, is_of_first_release
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.field_map import map_columns
 from prefect_queue.spreadsheets.formats.strict_dates import iso_value
+from prefect_queue.spreadsheets.grid import Padded
 from prefect_queue.spreadsheets.item_builder import ItemBuilder, Transform
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.reader import Reading
@@ -28,6 +30,9 @@ from prefect_queue.spreadsheets.values.cells import as_text
 _MOST_BATCHES = 20
 _TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:\.\d+)?Z?|^PT[\d.HMS]+$")
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
+
+_Row = tuple[str | None, int | None]
+"""An item's `source_sheet` and `source_row`."""
 
 
 def batch_options(options: ReadOptions, reading: Reading) -> dict[str, Any]:
@@ -49,6 +54,14 @@ def likeness(value: Any, encoding: str | None = None) -> Any:
     return _TIME.sub(lambda time: str(as_text(iso_value(time[0]))), " ".join(text.split()))
 
 
+class _Unpadded(NamedTuple):
+    """A row with bare numbers where its formats pad them."""
+
+    reference: str
+    item: NewItem | None
+    """None if the row is bad that way, as when F-0017 and A-0017 become one reference."""
+
+
 class EarlierItems:
     def __init__(self, store: Store, queue_name: str, reading: Reading, batches: list[Batch]) -> None:
         self._store, self._queue_name, self._reading = store, queue_name, reading
@@ -60,8 +73,10 @@ class EarlierItems:
         """Gives each row of the reading the form that it has in the queue, or asks about it."""
         if self._reading.is_reshaped:
             self._restore_as_written(table, options, transform)
+        if unpadded := _unpadded(table, options, transform):
+            self._restore_unpadded(unpadded, options)
         self._ask(dict(self._left_out_before()), options)
-        self._restore_misread(options)
+        self._restore_misread(unpadded, options)
         if not (options.fields or options.priority or options.deadline or options.defer_until):
             self._keep_schedules()
 
@@ -72,10 +87,37 @@ class EarlierItems:
             if known and known.batch in self._old and known.specific_content == decode(item.specific_content):
                 item.priority, item.deadline, item.defer_until = Priority.NORMAL, None, None
 
+    def _restore_unpadded(self, unpadded: dict[_Row, _Unpadded], options: ReadOptions) -> None:
+        """Item 17 may have been F-0017 or A-0017, so only the rest of a row can show that it is that item."""
+        reading, store, doubts = self._reading, self._store, []
+        rows = enumerate((item.source_sheet, item.source_row) for item in reading.items)
+        forms = {position: unpadded[row] for position, row in rows if row in unpadded}
+        uses = Counter(form.reference for form in forms.values())
+        found = store.find_items(self._queue_name, uses)
+        queued = {reference: item for reference, item in found.items() if item.batch not in self._later}
+        offered = [
+            f.item for f in forms.values() if f.item and f.reference in queued and uses[f.reference] == 1
+        ]
+        changed = {change.reference for change in store.compare_items(self._queue_name, offered).changes}
+        unchanged = {item.reference for item in offered} - changed
+        for position, form in forms.items():
+            item, stored = reading.items[position], queued.get(form.reference)
+            is_renamed = item.reference != form.reference
+            if stored is None or (is_renamed and item.reference in self._known):
+                continue
+            # A reference that is made of the content is proof by itself. A purged item may have no digest.
+            if is_renamed and reading.has_reference and (stored.purged or form.reference not in unchanged):
+                doubts.append((position, f"may be in the queue already, as {stored.label}"))
+                continue
+            item.reference, self._known[form.reference] = form.reference, stored
+            if form.item and form.reference in unchanged:
+                item.specific_content = form.item.specific_content
+        reading.ask(doubts, options)
+
     def _restore_as_written(self, table: Table, options: ReadOptions, transform: Transform | None) -> None:
-        written = as_texts = _as_written(table, options, transform)
+        written = as_texts = _builder_as_written(table, options, transform).items()
         if table.all_text:  # One row that the release read, and that is now left out, kept a column as text.
-            as_texts = _as_written(replace(table, all_text=False), options, transform)
+            as_texts = _builder_as_written(replace(table, all_text=False), options, transform).items()
         forms = {item.reference: (item, as_texts.get(index, item)) for index, item in written.items()}
         for item in self._reading.items:
             known = self._known.get(str(item.reference))
@@ -108,7 +150,7 @@ class EarlierItems:
             if items[position].reference not in self._known and any(map(is_queued_from_there, near)):
                 yield items[position].source_row or 0, "was not queued when this file was dispatched before"
 
-    def _restore_misread(self, options: ReadOptions) -> None:
+    def _restore_misread(self, unpadded: dict[_Row, _Unpadded], options: ReadOptions) -> None:
         """A misread row may be in the queue under another reference."""
         reading, fresh, unmatched = self._reading, defaultdict(list), []
         for item in reading.items:
@@ -132,6 +174,9 @@ class EarlierItems:
                 elif batch.file == reading.file and self._has_same_size(batch):
                     unmatched.append(stored)
         left = {item.source_row: item for twins in fresh.values() for item in twins}
+        for row, item in left.items():  # A number without its padding is no difference.
+            if (form := unpadded.get((item.source_sheet, row))) and form.item:
+                left[row] = form.item
         self._ask(dict(_doubts(reading, left, unmatched)), options)
 
     def _identity(self, reference: object, content: Any, encoding: str | None = None) -> bytes:
@@ -156,13 +201,31 @@ class EarlierItems:
         self._reading.ask([(position, doubts[row]) for position, row in rows if row in doubts], options)
 
 
-def _as_written(table: Table, options: ReadOptions, transform: Transform | None) -> dict[int, NewItem]:
+def _builder_as_written(table: Table, options: ReadOptions, transform: Transform | None) -> ItemBuilder:
     def attempt(content: dict[str, Any]) -> Mapping[str, Any] | None:
         with suppress(LookupError, TypeError):  # A transform may be written for today's content only.
             return transform(content) if transform else content
         return None
 
-    return ItemBuilder(table, map_columns(table, options, as_written=True), attempt).items()
+    return ItemBuilder(table, map_columns(table, options, as_written=True), attempt)
+
+
+def _unpadded(table: Table, options: ReadOptions, transform: Transform | None) -> dict[_Row, _Unpadded]:
+    """Each row that has a padded number."""
+    padded = [column.cells for column in table.columns if Padded in map(type, column.cells)]
+    if not padded:
+        return {}
+    columns = [
+        replace(column, cells=[cell.number if type(cell) is Padded else cell for cell in column.cells])
+        for column in table.columns
+    ]
+    builder = _builder_as_written(replace(table, columns=columns), options, transform)
+    items = builder.items()
+    return {
+        (table.sheet_of(index) if table.parts else None, row): _Unpadded(reference, items.get(index))
+        for index, (row, reference) in enumerate(zip(table.rows, builder.mapped.references, strict=True))
+        if isinstance(reference, str) and any(type(cells[index]) is Padded for cells in padded)
+    }
 
 
 def _is_misread(item: QueueItem, content: dict[str, Any], batch: Batch) -> bool:
