@@ -6,6 +6,7 @@ import tempfile
 import openpyxl
 import pytest
 
+from prefect_queue.spreadsheets import dispatch
 from tests.support.prefect_records import events, new_queue
 
 GOOD = ("march.csv", b"number,amount\nA,10\nB,20\n")
@@ -166,3 +167,27 @@ def test_results_come_back_beside_the_original_rows(store, ana):
 
     _, first, second = openpyxl.load_workbook(io.BytesIO(response.content)).active.values
     assert (first[0], "successful" in first, second[0], "new" in second) == ("A", True, "B", True)
+
+
+@pytest.mark.parametrize(
+    ("role", "statuses"),
+    [
+        ("admin", ["differs (successful)", "successful"]),
+        ("reviewer", ["differs (successful)", "successful"]),
+        ("viewer", ["unchecked (successful)"] * 2),
+    ],
+)
+def test_a_masked_copy_never_passes_a_changed_row_as_successful(store, visitor, tmp_path, role, statuses):
+    paid, text = "ES9121000418450200051332", "Reference,iban,memo\nA,{0},To {0}\nB,ES7921000813610123,x\n"
+    store.create_queue("pay", sensitive=["iban"])
+    (source := tmp_path / "pay.csv").write_text(text.format(paid))
+    dispatch(store, source, "pay")
+    store.process_queue("pay", lambda item: None)
+
+    page = visitor().sign_in(store.create_token("eva", role)).open("/queue/download", name="pay")
+    changed = ("pay.csv", text.format("DE89370400440532013000").encode())
+    copy = page.press("Download the copy", file=changed).response.content
+
+    _, *rows = openpyxl.load_workbook(io.BytesIO(copy)).active.values
+    assert [row[3] for row in rows] == statuses
+    assert paid[4:12] not in repr(rows)

@@ -15,6 +15,7 @@ from prefect_queue.spreadsheets import (
     preview,
     read_transactions,
 )
+from tests.support.exports import csv_rows
 
 IBAN, EARLIER = "ES9121000418450200051332", "DE89370400440532013000"
 
@@ -100,7 +101,7 @@ def test_a_viewers_export_is_masked_and_confirms_no_guess(viewer, service, tmp_p
     dispatch(service.store, source, "facturas")
     source.write_text(f"Reference,iban,town\nB,{EARLIER},Lugo\nC,{EARLIER},Vigo\n")
     export_items(viewer, "facturas", copy, source=source)
-    assert ["differs" in line for line in copy.read_text("utf-8").splitlines()[1:]] == [False, True]
+    assert [row["status"] for row in csv_rows(copy)] == ["unchecked (new)", "differs (new)"]
     export_items(viewer, "facturas", tmp_path / "all.csv")
     assert IBAN not in copy.read_text("utf-8") + (tmp_path / "all.csv").read_text("utf-8")
     assert [entry.actor[:6] for entry in service.store.get_audit_log(action="export")] == ["looker"] * 2
@@ -112,7 +113,7 @@ def test_a_viewer_exports_rows_that_were_queued_again_without_a_reference(viewer
         source.write_text("iban,town\n" + "".join(f"{IBAN},{town}\n" for town in towns))
         dispatch(service.store, source, "facturas", ReadOptions(reference=False, again=again))
     export_items(viewer, "facturas", copy, source=source)
-    assert copy.read_text("utf-8").count('"new"') == 3
+    assert copy.read_text("utf-8").count('"unchecked (new)"') == 3
 
 
 @pytest.mark.parametrize("spell", [json.dumps, quote, str.encode])

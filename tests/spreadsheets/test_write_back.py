@@ -603,3 +603,9 @@ def test_the_results_of_a_table_further_down_are_left_alone(store, export, xlsx)
     copy = export("first.xlsx", source=source)
     rows = rows_of(export(source=copy, options=ReadOptions(range="A1:C4")), "Facturas")
     assert [row[3] for row in rows[4:]] == [None, "status", "new"]
+
+
+def test_dots_that_are_no_mask_are_compared(store, export, csv_file):
+    dispatch(store, csv_file([["numero", "tarjeta"], ["A", "•••• 1234"], ["B", "•••• 5678"]]), "q", BY_NUMBER)
+    changed = csv_file([["numero", "tarjeta"], ["A", "•••• 9999"], ["B", "•••• 5678"]])
+    assert statuses(export, changed) == ["differs (new)", "new"]

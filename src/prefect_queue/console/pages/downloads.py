@@ -37,7 +37,10 @@ def _export(visit: Visit, search: Search, folder: str) -> Path:
     path.parent.mkdir()
     if visit.posted and visit.text("reveal"):
         visit.reveal(visit.queue, count=visit.store.count_items(visit.queue_name, **search.filters))
+    # Whoever may reveal the values may learn that a row differs from them. A viewer could confirm a guess.
+    unmasked = visit.store_with(masks=False) if visit.may_reveal(visit.queue) else None
+    by = visit.text("by") or None
     export_items(
-        visit.store, visit.queue_name, path, source=source, by=visit.text("by") or None, **search.filters
+        visit.store, visit.queue_name, path, source=source, by=by, unmasked=unmasked, **search.filters
     )
     return path

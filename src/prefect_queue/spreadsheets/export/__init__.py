@@ -15,6 +15,7 @@ from prefect_queue.core.limits import MAX_PAGE
 from prefect_queue.core.messages import Mention
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.export.annotated import write_annotated
+from prefect_queue.spreadsheets.export.differences import Comparison
 from prefect_queue.spreadsheets.export.own_batch import dispatched_name, read_as_dispatched
 from prefect_queue.spreadsheets.export.records import local_time, spooled
 from prefect_queue.spreadsheets.export.report import write_report
@@ -42,13 +43,15 @@ def export_items(
     transform: Transform | None = None,
     by: str | None = None,
     on_progress: Callable[[int], None] | None = None,
+    unmasked: Store | None = None,
     **selection: Any,
 ) -> int:
     """Write the selected items as .xlsx, .csv or .jsonl, by the path's extension. Returns their number.
 
     With `source`, write a copy of that file with each row's result beside it. It is read as its batch was,
     but for what `options` says. `batch=` then names that batch, and selects nothing. Give the `transform`
-    that it was dispatched with, so that rows can be compared with their items.
+    that it was dispatched with, so that rows can be compared with their items. A row whose item has masked
+    values is `unchecked`, unless the store `unmasked` shows them. They are then compared, and never written.
 
     `by` is a field, such as the supplier, for whose values a new workbook's summary counts the outcomes.
 
@@ -87,7 +90,7 @@ def export_items(
                 if repeats and is_filtered:
                     # A row whose item the filters leave out must not get an earlier one that they let through.
                     selected, filters = {item.id for item in store.iter_items(queue_name, **filters)}, {}
-                found = RowResults(store, readings, transform, selected)
+                found = RowResults(Comparison(store, queue_name, unmasked), readings, transform, selected)
                 file = dispatched_name(original, batches, batch)
                 _match(found, items, file, batch, repeats, filters)
                 found.mark_other_periods(batches, file, batch)

@@ -1,7 +1,8 @@
 """In which fields a row is not what its item holds."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal, InvalidOperation
+from itertools import islice
 from typing import Any
 
 from prefect_queue.core.content import encode
@@ -14,26 +15,60 @@ from prefect_queue.spreadsheets.names import spelled_as
 from prefect_queue.spreadsheets.options import LINES
 from prefect_queue.spreadsheets.values.cells import as_text, exact
 
+_READ_AT_ONCE = 500
+
 
 class Comparison:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, queue_name: str, unmasked: Store | None) -> None:
+        """Where `store` masks an item's values, `unmasked` may have them. They are compared and never told."""
+        self._store, self._queue_name, self._unmasked = unmasked or store, queue_name, unmasked
+        self._is_sensitive = bool(store.get_queue(queue_name).settings.sensitive)
+        self._clear: dict[str, QueueItem] = {}
         self._edited: dict[tuple[int | None, tuple[str, ...]], set[str]] = {}
 
+    def reading_ahead(self, items: Iterable[QueueItem]) -> Iterator[QueueItem]:
+        """The same items. While one is in hand, so are its unmasked values, if they can be had."""
+        rest = iter(items)
+        while page := list(islice(rest, _READ_AT_ONCE)):
+            if self._unmasked:
+                masked = [item.reference for item in page if item.reference and self._has_masks(item)]
+                clear = self._unmasked.find_items(self._queue_name, masked).values()
+                self._clear = {item.id: item for item in clear if not item.purged}
+            yield from page
+
+    def is_partial(self, item: QueueItem) -> bool:
+        """Whether masks keep some of its values from being compared."""
+        return self._has_masks(self._clear.get(item.id, item))
+
+    def holds(self, item: QueueItem, content: dict[str, Any]) -> bool:
+        return self._clear.get(item.id, item).specific_content == content
+
+    def _has_masks(self, item: QueueItem) -> bool:
+        return self._is_sensitive and MASK.encode() in encode(item.specific_content)
+
     def differences(self, row: dict[str, Any], item: QueueItem, known: Collection[str]) -> list[str]:
-        """Each field that differs, with the item's value.
+        """Each field that differs, with the item's value unless that is masked.
 
         A field that only one side has, as a column of notes or what a transform added, is no difference, unless
         it is `known` to have been one, an operator added or removed it, or its column may have been renamed.
         """
+        shown, item = item.specific_content, self._clear.get(item.id, item)
         content = item.specific_content
         if row == content:
             return []
         row = spelled_as(row, content.keys())
-        names = [name for name in row if name in content and not _same(row[name], content[name])]
+        names = [name for name in row if name in content and not self._same(row[name], content[name])]
         if row.keys() != content.keys():
             names += self._one_sided(row, item, known)
-        return [text for name in names for text in _described(name, row.get(name), content.get(name))]
+        found: list[str] = []
+        for name in names:
+            if name in content and name not in shown:  # The name itself quotes a sensitive value.
+                found.append(f"another value in {MASK}")
+            elif shown.get(name) != content.get(name):
+                found.append(f"another value in {name}")
+            else:
+                found += self._described(name, row.get(name), shown.get(name))
+        return found
 
     def _one_sided(self, row: dict[str, Any], item: QueueItem, known: Collection[str]) -> Iterator[str]:
         """The fields that only the row or only the item has, and that count as differences."""
@@ -47,7 +82,7 @@ class Comparison:
         missing = [(name, value) for name, value in item.specific_content.items() if name not in row]
         for place, (name, value) in enumerate(missing):
             # Renamed columns keep their order. Any other pairing could hide a debit that became a credit.
-            is_lost = may_be_renamed and (place >= len(cells) or not _same(cells[place], value))
+            is_lost = may_be_renamed and (place >= len(cells) or not self._same(cells[place], value))
             if is_lost or (name in edited and value not in (None, MASK)):
                 yield name
 
@@ -61,40 +96,39 @@ class Comparison:
             self._edited[key] = fields ^ before
         return self._edited[key]
 
+    def _described(self, name: str, cell: Any, value: Any) -> Iterator[str]:
+        if not (name == LINES and isinstance(cell, list) and isinstance(value, list)):
+            yield f"{name} {'blank' if value is None else encode(value).decode()}"
+        elif len(cell) != len(value):
+            yield counted(len(value), "line")
+        else:
+            for number, (ours, theirs) in enumerate(zip(cell, value, strict=True), 1):
+                is_plain = isinstance(ours, dict) and isinstance(theirs, dict)
+                pairs = _pairs(ours, theirs) if is_plain else [("the value", ours, theirs)]
+                for field, in_row, in_item in pairs:
+                    if not self._same(in_row, in_item):
+                        texts = self._described(field, in_row, in_item)
+                        yield from (f"{text} on line {number}" for text in texts)
 
-def _described(name: str, cell: Any, value: Any) -> Iterator[str]:
-    if not (name == LINES and isinstance(cell, list) and isinstance(value, list)):
-        yield f"{name} {'blank' if value is None else encode(value).decode()}"
-    elif len(cell) != len(value):
-        yield counted(len(value), "line")
-    else:
-        for number, (ours, theirs) in enumerate(zip(cell, value, strict=True), 1):
-            is_plain = isinstance(ours, dict) and isinstance(theirs, dict)
-            pairs = _pairs(ours, theirs) if is_plain else [("the value", ours, theirs)]
-            for field, in_row, in_item in pairs:
-                if not _same(in_row, in_item):
-                    yield from (f"{text} on line {number}" for text in _described(field, in_row, in_item))
+    def _same(self, cell: Any, value: Any) -> bool:
+        """Whatever the type: a column of a CSV file can turn from numbers to text by a change in another row."""
+        if self._is_sensitive and isinstance(value, str) and MASK in value:
+            return True  # No difference can be shown, and `is_partial` says so.
+        if isinstance(cell, list) and isinstance(value, list):
+            return len(cell) == len(value) and all(map(self._same, cell, value))
+        if isinstance(cell, dict) and isinstance(value, dict):
+            return all(self._same(ours, theirs) for _, ours, theirs in _pairs(cell, value))
+        if isinstance(cell, Broken):
+            return cell.text is not None and cell.text == value
+        if cell == value or (isinstance(spelled := as_text(cell), str) and spelled == as_text(value)):
+            return True
+        number, text = (cell, value) if isinstance(value, str) else (value, cell)
+        try:
+            return isinstance(text, str) and exact(number) is not None and Decimal(text) == exact(number)
+        except InvalidOperation:
+            return False
 
 
 def _pairs(row: dict[str, Any], content: dict[str, Any]) -> list[tuple[str, Any, Any]]:
     row = spelled_as(row, content.keys())
     return [(name, row.get(name), content.get(name)) for name in {**row, **content}]
-
-
-def _same(cell: Any, value: Any) -> bool:
-    """Whatever the type: a column of a CSV file can turn from numbers to text by a change in another row."""
-    if isinstance(value, str) and MASK in value:  # A viewer cannot tell, and must not be able to.
-        return True
-    if isinstance(cell, list) and isinstance(value, list):
-        return len(cell) == len(value) and all(map(_same, cell, value))
-    if isinstance(cell, dict) and isinstance(value, dict):
-        return all(_same(ours, theirs) for _, ours, theirs in _pairs(cell, value))
-    if isinstance(cell, Broken):
-        return cell.text is not None and cell.text == value
-    if cell == value or (isinstance(spelled := as_text(cell), str) and spelled == as_text(value)):
-        return True
-    number, text = (cell, value) if isinstance(value, str) else (value, cell)
-    try:
-        return isinstance(text, str) and exact(number) is not None and Decimal(text) == exact(number)
-    except InvalidOperation:
-        return False

@@ -9,7 +9,6 @@ from typing import Any
 from prefect_queue.core.content import decode, encode_content
 from prefect_queue.core.errors import BusinessError
 from prefect_queue.core.items import Batch, QueueItem, Status
-from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.export.differences import Comparison
 from prefect_queue.spreadsheets.export.records import duration_of, error_of, output_of
 from prefect_queue.spreadsheets.export.result_columns import Result, Results
@@ -22,7 +21,10 @@ from prefect_queue.spreadsheets.recognition.stopped_repeats import stopped_repea
 from prefect_queue.spreadsheets.references import is_from_content, without_run
 from prefect_queue.spreadsheets.result_names import DIFFERS, UNCHECKED, UNCLEAR
 
-_PLAIN = {status.value for status in Status}
+_NOT_DIFFERING = {
+    told: status.value for status in Status for told in (status.value, f"{UNCHECKED} ({status})")
+}
+"""The item's own status, under each thing that a row may be told while no difference is known."""
 _LIKE_OTHERS = (
     "Rows that are alike in all that was queued have different results, and nothing says which is this one's."
 )
@@ -32,10 +34,14 @@ class RowResults:
     """Takes the queue's items one at a time, and keeps only what the rows are to be told."""
 
     def __init__(
-        self, store: Store, readings: list[SourceRows], transform: Transform | None, selected: set[str] | None
+        self,
+        comparison: Comparison,
+        readings: list[SourceRows],
+        transform: Transform | None,
+        selected: set[str] | None,
     ) -> None:
         """Given the ids of the `selected` items, the rows of the others are told nothing."""
-        self._comparison, self._transform, self._selected = Comparison(store), transform, selected
+        self._comparison, self._transform, self._selected = comparison, transform, selected
         self._lookups = list(map(_Lookup, readings))
 
     @property
@@ -50,7 +56,7 @@ class RowResults:
         """Of the items that `again` made of one row, the latest counts, and first of all this file's."""
         matched_before = {lookup: set(lookup.matched) for lookup in self._lookups}
         of_this_file = set()
-        for item in items:
+        for item in self._comparison.reading_ahead(items):
             reference = without_run(item.reference or "")
             if item.source_file != file and reference in of_this_file:
                 continue
@@ -98,8 +104,9 @@ class RowResults:
                         f"Batch {own.id} queued rows again, but not this one. The item is from batch {batch}."
                     )
                     for index in lookup.indexes(reference):
-                        if (result := lookup.results[index]) and result.status in _PLAIN:
-                            lookup.results[index] = _marked(result, DIFFERS, remark)
+                        if (result := lookup.results[index]) and result.status in _NOT_DIFFERING:
+                            plain = result._replace(status=_NOT_DIFFERING[result.status])
+                            lookup.results[index] = _marked(plain, DIFFERS, remark)
 
     def results(self, absent: str | None) -> Iterator[Results]:
         """For each table. `absent` is the status of the rows that have no item."""
@@ -127,6 +134,8 @@ class RowResults:
             mark, remark = DIFFERS, f"The item has {listed(differences)}."
         elif is_by_sheet(rows.whole, rows.options) and _is_of_other_sheet(item, rows, indexes[0]):
             mark, remark = DIFFERS, f"The item is from the sheet {item.source_sheet}."
+        elif self._comparison.is_partial(item):
+            mark, remark = UNCHECKED, "Not compared with its item's masked values."
         result = Result(status, item.attempts, error_of(item), duration_of(item), output_of(item) or None)
         return _marked(result, mark, remark) if mark else result
 
@@ -135,7 +144,7 @@ class RowResults:
         found = self._comparison.differences(self._as_queued(rows.content(indexes)), item, typed)
         if found and (written := rows.as_written(indexes[0])):
             with suppress(LookupError, TypeError):  # A transform may be written for today's content only.
-                return [] if self._as_queued(written) == item.specific_content else found
+                return [] if self._comparison.holds(item, self._as_queued(written)) else found
         return found
 
     def _as_queued(self, content: dict[str, Any]) -> dict[str, Any]:
