@@ -596,16 +596,38 @@ def test_a_row_that_is_no_longer_read_keeps_no_old_result(store, export, xlsx, o
     assert rows[4][:5] == ["F-3", "pagada", 50.25, None, None]
 
 
-def test_the_results_of_a_table_further_down_are_left_alone(store, export, xlsx):
+def test_the_results_of_a_table_further_down_that_is_not_read_are_emptied(store, export, xlsx):
     source = xlsx([*TABLE, [], HEADER, ["F-9", "Sol", 9]])
     for area in ("A1:C4", "A6:C7"):
         dispatch(store, source, "q", ReadOptions(reference="numero", range=area))
     copy = export("first.xlsx", source=source)
     rows = rows_of(export(source=copy, options=ReadOptions(range="A1:C4")), "Facturas")
-    assert [row[3] for row in rows[4:]] == [None, "status", "new"]
+    assert [row[3] for row in rows[4:]] == [None, "status", None]
 
 
 def test_dots_that_are_no_mask_are_compared(store, export, csv_file):
     dispatch(store, csv_file([["numero", "tarjeta"], ["A", "•••• 1234"], ["B", "•••• 5678"]]), "q", BY_NUMBER)
     changed = csv_file([["numero", "tarjeta"], ["A", "•••• 9999"], ["B", "•••• 5678"]])
     assert statuses(export, changed) == ["differs (new)", "new"]
+
+
+@pytest.mark.parametrize("same_sheet", [False, True])
+def test_old_results_beside_rows_that_are_not_read_are_emptied(store, export, sheet, same_sheet):
+    copy = export("resultados.xlsx", source=work(store, sheet(TABLE)))
+    book = load_workbook(copy)
+    january = book.active
+    january["C2"], january["J2"] = 900, "mine"
+    february = january if same_sheet else book.create_sheet("Febrero")
+    for row, cells in enumerate([HEADER, ["G-1", "Sol", 300]], 10):
+        for column, cell in enumerate(cells, 1):
+            february.cell(row, column, cell)
+    book.save(copy)
+    dispatch(store, copy, "q", ReadOptions(reference="numero", sheet=february.title, range="A10:C"))
+
+    refreshed = export(source=copy)
+
+    header, *rows = rows_of(refreshed, january.title)[:4]
+    assert header[3:6] == ["status", "attempts", "error"]
+    assert [row[3:8] for row in rows] == [[None] * 5] * 3
+    assert (rows[0][2], rows[0][9]) == (900, "mine")
+    assert "new" in rows_of(refreshed, february.title)[10]

@@ -1,10 +1,10 @@
 """A copy of an .xlsx or .xlsm workbook with results beside its tables.
 
-Only those sheets, their Excel tables and the list of styles change. Every other part is copied byte for byte.
+Only sheets with results, their Excel tables and the list of styles change. Every other part is copied byte
+for byte.
 """
 
 import zlib
-from collections import defaultdict
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
@@ -25,12 +25,15 @@ from prefect_queue.spreadsheets.export.xlsx.parts import (
     write_part,
 )
 from prefect_queue.spreadsheets.export.xlsx.placement import place_results
-from prefect_queue.spreadsheets.export.xlsx.sheet_copy import with_blocks
+from prefect_queue.spreadsheets.export.xlsx.sheet_copy import Block, with_blocks
 from prefect_queue.spreadsheets.export.xlsx.sheet_xml import SheetXml
+from prefect_queue.spreadsheets.export.xlsx.stale_results import blanks_over_stale, may_name_results
 from prefect_queue.spreadsheets.export.xlsx.styles import Styles
 from prefect_queue.spreadsheets.faults import SpreadsheetError
+from prefect_queue.spreadsheets.formats import open_book
 from prefect_queue.spreadsheets.formats.package import elements, member_name
 from prefect_queue.spreadsheets.formats.workbooks import ZIP_FILE
+from prefect_queue.spreadsheets.options import ReadOptions
 
 _ODDITIES = (BadZipFile, ExpatError, zlib.error, EOFError, LookupError, NotImplementedError, ValueError)
 
@@ -47,7 +50,7 @@ def is_copyable(source: Path) -> bool:
 def write_copy(path: Path, source: Path, tables: list[Results]) -> None:
     try:
         with ZipFile(source) as archive, new_archive(path) as target:
-            _copy(archive, target, tables, path.suffix)
+            _copy(source, archive, target, tables, path.suffix)
     except SpreadsheetError:
         raise
     except _ODDITIES:
@@ -65,7 +68,7 @@ def _workbook_part(archive: ZipFile) -> str:
     return next((part.replace("\\", "/") for part in named if part.lower().endswith(".xml")), "")
 
 
-def _copy(archive: ZipFile, target: ZipFile, tables: list[Results], suffix: str) -> None:
+def _copy(source: Path, archive: ZipFile, target: ZipFile, tables: list[Results], suffix: str) -> None:
     workbook = _workbook_part(archive)
     changes = changes_for_type(archive, workbook, suffix)
     style_part = next(iter(linked(archive, workbook, "styles").values()), None)
@@ -75,11 +78,11 @@ def _copy(archive: ZipFile, target: ZipFile, tables: list[Results], suffix: str)
 
     links = linked(archive, workbook, "worksheet")
     ids = {sheet["name"]: sheet.get("id", "") for _, sheet in elements(archive, workbook, "sheet")}
-    by_part = defaultdict(list)
-    for results in tables:
-        by_part[links[ids[results.table.name]]].append(results)
-    for part, found in by_part.items():
-        changes |= _changes_for_sheet(archive, part, found, cells)
+    parts = {name: links[link] for name, link in ids.items() if link in links}
+    stale = _stale(source, archive, parts, tables)
+    for sheet in dict.fromkeys([*(results.table.name for results in tables), *stale]):
+        found = [results for results in tables if results.table.name == sheet]
+        changes |= _changes_for_sheet(archive, parts[sheet], found, stale.get(sheet, []), cells)
 
     # The styles go last, since writing cells adds to them.
     for name in sorted(dict.fromkeys(archive.namelist()), key=lambda name: name == style_part):
@@ -92,7 +95,27 @@ def _copy(archive: ZipFile, target: ZipFile, tables: list[Results], suffix: str)
             write_part(target, name, pieces, encoding_of(archive, name))
 
 
-def _changes_for_sheet(archive: ZipFile, part: str, found: list[Results], cells: Cells) -> Changes:
+def _stale(
+    source: Path, archive: ZipFile, parts: dict[str, str], tables: list[Results]
+) -> dict[str, list[Block]]:
+    """The blanks for each sheet that has results which these tables' do not replace."""
+    shared = linked(archive, _workbook_part(archive), "sharedStrings").values()
+    is_shared = any(may_name_results(archive, part) for part in shared)
+    sheets = [name for name, part in parts.items() if is_shared or may_name_results(archive, part)]
+    if not sheets:
+        return {}
+    stale = {}
+    with open_book(source, ReadOptions()) as book:
+        for sheet in sheets:
+            read = [results.table for results in tables if results.table.name == sheet]
+            if blanks := list(blanks_over_stale(book.load(sheet), read)):
+                stale[sheet] = blanks
+    return stale
+
+
+def _changes_for_sheet(
+    archive: ZipFile, part: str, found: list[Results], blanks: list[Block], cells: Cells
+) -> Changes:
     changes: Changes = {}
     tables = {name: ExcelTable(text_of(archive, name)) for name in linked(archive, part, "table").values()}
     blocks = place_results(SheetXml(pieces_of(archive, part)), found, [*tables.values()], cells.styles)
@@ -101,4 +124,5 @@ def _changes_for_sheet(archive: ZipFile, part: str, found: list[Results], cells:
         for block in filter(table.include, blocks):
             changes[name] = [table.xml]
             outside_tables.remove(block)
-    return changes | {part: with_blocks(SheetXml(pieces_of(archive, part)), blocks, outside_tables, cells)}
+    sheet = SheetXml(pieces_of(archive, part))
+    return changes | {part: with_blocks(sheet, [*blanks, *blocks], outside_tables, cells)}
