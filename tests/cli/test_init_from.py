@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import Decimal
 
 import openpyxl
@@ -162,6 +163,41 @@ def test_a_project_is_not_tied_to_a_sheets_name(rows_of, orders, tmp_path):
     result = init(tmp_path / "other", "--from", later, *options)
     assert result.exit_code and "model.py" in result.output
     assert not (tmp_path / "other").exists()
+
+
+@pytest.fixture
+def banks(tmp_path):
+    """January's bank looks like a number, and February's does not."""
+    header = ["Invoice", "Amount", "Bank"]
+    january = write_csv(tmp_path / "1.csv", [header, ["F-1", "100.50", "2100"]])
+    return january, write_csv(tmp_path / "2.csv", [header, ["F-2", "05.50", "0049"]])
+
+
+def test_a_guessed_number_never_drops_a_later_codes_zeros(rows_of, banks, store, tmp_path):
+    january, february = banks
+    rows_of(january, "--reference", "Invoice")
+    model = tmp_path / "job/model.py"
+    columns = runpy.run_path(str(model))["COLUMNS"]
+    store.create_queue("fresh")
+    for queue, options in [
+        ("job", columns),
+        ("fresh", columns),
+        ("job", None),
+        ("job", replace(columns, types={"Bank": "text"})),
+    ]:
+        with pytest.raises(SpreadsheetError, match=r"C2 looks like a code.*Bank:text"):
+            dispatch(store, february, queue, options)
+
+    mended = model.read_text().replace("Bank:number", "Bank:text").replace("bank: Decimal", "bank: str")
+    model.write_text(mended)
+    dispatch(store, february, "job", runpy.run_path(str(model))["COLUMNS"])
+    assert store.find_item("job", "F-2").specific_content["bank"] == "0049"
+
+
+@pytest.mark.parametrize("answer", ["--type=Bank=number", "--field=bank=Bank:number"])
+def test_a_number_that_the_user_chose_is_not_asked_about(rows_of, banks, answer):
+    [row] = rows_of(banks[0], "--reference", "Invoice", answer, then=banks[1])
+    assert row["bank"] == 49
 
 
 def test_read_options_need_a_file(tmp_path):

@@ -43,6 +43,8 @@ class _Field(NamedTuple):
     kind: str
     has_blanks: bool
     is_line: bool
+    is_chosen: bool
+    """The user gave its type."""
 
 
 def source_parts(mapped: Mapped, options: ReadOptions) -> dict[str, str]:
@@ -58,6 +60,9 @@ def source_parts(mapped: Mapped, options: ReadOptions) -> dict[str, str]:
         example[LINES] = [_example(lines)]
     given = {name: value for name, value in options.to_json().items() if name not in ("types", "fields")}
     given |= {"lines": [field.name for field in lines]} if lines else {}
+    # Only a number that is named here may lose its leading zeros. One that was guessed makes a dispatch ask.
+    if numbers := {f.column: f.kind for f in fields if f.kind == "number" and f.is_chosen}:
+        given["types"] = numbers
     columns = _entries({field.name: f"{field.column}:{field.kind}" for field in fields}, indent=8)
     arguments = [f"    {name}={_literal(value)}," for name, value in given.items()]
     return {
@@ -71,19 +76,20 @@ def source_parts(mapped: Mapped, options: ReadOptions) -> dict[str, str]:
 
 def _fields(mapped: Mapped, options: ReadOptions) -> Iterator[_Field]:
     named = {field.name: field.type for field in options.parsed_fields()}
-    left_open = {fold(name) for name, kind in options.parsed_types().items() if kind == "any"}
+    typed = set(map(fold, options.parsed_types()))
     taken = {LINES} if mapped.line_fields else set()
     for key, column in mapped.field_columns.items():
         values = [value for value in mapped.content[key] if type(value) is not Broken]
         kind = named.get(key) or mapped.reader.types.get(column.name, "text")
-        if kind == "any" and not named.get(key) and left_open.isdisjoint({fold(key), fold(column.name)}):
+        is_chosen = bool(named.get(key) or typed & {fold(key), fold(column.name)})
+        if kind == "any" and not is_chosen:
             kind = _closest_type(column.name, values)
         if kind == "moment" and any("T" in str(value) for value in values):
             kind = "datetime"
         is_line = key in mapped.line_fields
         has_blanks = not values or None in values
         name = _identifier(key if key in named else key.lower(), taken)
-        yield _Field(name, column.name, kind, has_blanks, is_line)
+        yield _Field(name, column.name, kind, has_blanks, is_line, is_chosen)
 
 
 def _closest_type(header: str, values: list[Any]) -> str:

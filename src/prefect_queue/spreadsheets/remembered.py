@@ -231,19 +231,41 @@ def require_same_code(
 
 
 def refuse_codes_as_numbers(found: Recall, given: ReadOptions) -> None:
-    """The bank 2100 makes a column of numbers, in which next month's 0049 would become 49."""
-    typed = {*given.parsed_types(), *(field.column for field in found.options.parsed_fields() if field.type)}
-    answered = set(map(fold, typed.union(found.entry.options.get("numbers", ()) if found.entry else ())))
-    for column, code in _codes_among_numbers(found):
-        if fold(column.name) not in answered:
-            table, index = found.table, column.cells.index(code)
+    """The bank 2100 makes a column of numbers, in which next month's 0049 would become 49.
+
+    The `number` of a field that has a model, or that the queue remembers, is no answer: `init` may have guessed it.
+    """
+    typed = {fold(field.column): field.type for field in found.options.parsed_fields() if field.type}
+    is_chosen = bool(given.fields) and not given.model
+    guessed = {name: kind for name, kind in typed.items() if kind == "number" and not is_chosen}
+    # A field's type outranks its column's, so calling the column text would not save the zeros.
+    said = {fold(name): kind for name, kind in given.parsed_types().items()}
+    answered = {name for name, kind in said.items() if name not in guessed or kind == "number"}
+    answered |= typed.keys() - guessed.keys()
+    answered |= set(map(fold, found.entry.options.get("numbers", ()) if found.entry else ()))
+    numbers = ReadOptions(types=found.options.parsed_types() | guessed)
+    for column, code in _codes_among_numbers(found._replace(options=numbers)):
+        if fold(column.name) in answered:
+            continue
+        table, index = found.table, column.cells.index(code)
+        problem = (
+            f"{table.sheet_of(index)}!{table.cell_of(index, column)} looks like a code, which would lose its "
+            "leading zeros or its plus."
+        )
+        if fold(column.name) in guessed:
             raise SpreadsheetError.saying(
-                f"The queue remembers column {column.name} as numbers, but {table.sheet_of(index)}!"
-                f"{table.cell_of(index, column)} looks like a code, which would lose its leading zeros or "
-                "its plus. Say which it is with ",
-                either("types", [f"{column.name}=text"], [f"{column.name}=number"]),
+                f"A field reads column {column.name} as numbers, but {problem} If it is one, write "
+                f"{column.name}:text for {column.name}:number in ",
+                Mention("fields"),
+                ", and make that field a str in the model. If it is a number, say so with ",
+                Mention("types", [f"{column.name}=number"]),
                 ".",
             )
+        raise SpreadsheetError.saying(
+            f"The queue remembers column {column.name} as numbers, but {problem} Say which it is with ",
+            either("types", [f"{column.name}=text"], [f"{column.name}=number"]),
+            ".",
+        )
 
 
 def _codes_among_numbers(found: Recall) -> Iterator[tuple[Column, str]]:
