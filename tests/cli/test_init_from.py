@@ -138,6 +138,8 @@ def test_the_read_options_and_the_files_spelling_are_kept(rows_of, tmp_path):
         (["--reference", "Cliente", "--type", "Nota=number"], "E3"),
         (["--no-reference", "--queue", "{{ x }}"], "letters, digits and hyphens"),
         (["--reference", "{Nº pedido}-2026-03"], "every later file"),
+        (["--reference", "Nº pedido", "--hidden", "skip"], "Delete the hidden rows"),
+        (["--reference", "A", "--no-header", "--range", "A2"], "above row 2"),
     ],
 )
 def test_nothing_is_written_while_a_question_is_open(orders, tmp_path, options, words):
@@ -198,6 +200,13 @@ def test_a_guessed_number_never_drops_a_later_codes_zeros(rows_of, banks, store,
 def test_a_number_that_the_user_chose_is_not_asked_about(rows_of, banks, answer):
     [row] = rows_of(banks[0], "--reference", "Invoice", answer, then=banks[1])
     assert row["bank"] == 49
+
+
+def test_a_project_that_skips_bad_rows_is_not_tied_to_a_guessed_spelling(rows_of, tmp_path):
+    first = write_csv(tmp_path / "1.csv", [["numero", "fecha"], ["F-1", "31/01/2026"]])
+    later = write_csv(tmp_path / "2.csv", [["numero", "fecha"], ["F-2", "03/04/2026"], ["F-3", "03/25/2026"]])
+    rows = rows_of(first, "--reference", "numero", "--skip-bad-rows", then=later)
+    assert {row["fecha"] for row in rows} == {datetime.date(2026, 3, 4), datetime.date(2026, 3, 25)}
 
 
 def test_read_options_need_a_file(tmp_path):

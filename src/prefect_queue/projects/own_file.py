@@ -42,6 +42,8 @@ def queue_for(folder: Path, given: str | None) -> str:
 def files_for(file: Path, queue: str, given: ReadOptions) -> tuple[Reading, list[tuple[Path, bytes]]]:
     """Raises whatever a dispatch of the file would, so that the project has the answers."""
     _refuse_last_row(given)
+    _refuse_first_row(given)
+    _refuse_hidden_rows(given)
     _refuse_period(given)
     found = recall([], file, given)
     refuse_transactions(found.file, found.table, queue)
@@ -51,7 +53,10 @@ def files_for(file: Path, queue: str, given: ReadOptions) -> tuple[Reading, list
     if reading.faults and not given.skip_bad_rows:
         raise BadRows(reading.faults)
     lasting = replace(reading.settled, types=given.types, encoding=given.encoding)
-    lasting = replace(lasting, skip_bad_rows=given.skip_bad_rows)
+    if given.skip_bad_rows:
+        # A later file that is spelled otherwise would have some rows skipped and the others misread. The
+        # queue remembers this file's spelling itself, and sets it aside for such a file.
+        lasting = replace(lasting, skip_bad_rows=True, decimal=given.decimal, date_order=given.date_order)
     mapped = map_columns(found.table, given)
     if given.sheet not in (None, EVERY_SHEET):
         lasting = replace(lasting, sheet=None)
@@ -68,6 +73,30 @@ def _refuse_last_row(given: ReadOptions) -> None:
                 f"Nothing was written, because the project would never read below row {area.bottom}, however "
                 "long a later file is. Leave the end open, as with ",
                 Mention("range", str(area._replace(bottom=OPEN_END))),
+                ".",
+            )
+        )
+
+
+def _refuse_first_row(given: ReadOptions) -> None:
+    """A header would show that a later file's table starts elsewhere."""
+    if (area := given.area()) and area.top > 1 and not given.header:
+        raise InvalidInput(
+            f"Nothing was written, because the project would never read above row {area.top}, wherever a later "
+            "file's rows start. Delete the rows above, and start from that copy. If every file starts at that "
+            "row, then add the range in model.py."
+        )
+
+
+def _refuse_hidden_rows(given: ReadOptions) -> None:
+    if given.hidden == "skip":
+        raise InvalidInput(
+            Message(
+                "Nothing was written, because the project would lose rows of any later file whose filter was "
+                "left on. Delete the hidden rows from a copy, start from that, and drop it in the inbox. Or give ",
+                Mention("hidden", "include"),
+                ", and say which rows no file should queue with ",
+                Mention("skip_where"),
                 ".",
             )
         )
