@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 OLDEST := .venv/oldest
-SAFETY_TESTS := $(patsubst %,tests/tasks/test_%.py,internals replays submitted_work events handlers redaction stores) \
+SAFETY_TESTS := $(patsubst %,tests/tasks/test_%.py,internals replays submitted_work unknown_outcomes events handlers redaction stores) \
 	tests/proof/test_personal_data.py
 
 .PHONY: demo demo-ui robot docs test lint test-install test-oldest test-windows benchmark

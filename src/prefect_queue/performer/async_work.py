@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from types import FrameType
@@ -101,7 +102,9 @@ if sys.version_info < (3, 13):
 def _goes_on(started: _Started) -> bool:
     """Threads count here already, since Prefect would retry a task or flow beside them."""
     has_jobs = not all(job.done() for job in thread_jobs.get([]))
-    return has_jobs or not all(map(_is_cancelled, started.running()))
+    # Cancelling the future of `run_in_executor` does not stop its job.
+    has_left_jobs = any(each.cancelled() and not isinstance(each, asyncio.Task) for each in started.futures)
+    return has_jobs or has_left_jobs or not all(map(_is_cancelled, started.running()))
 
 
 def _is_cancelled(future: asyncio.Future[Any]) -> bool:
@@ -134,15 +137,17 @@ async def _finish(started: _Started, result: object) -> None:
 
 def _watch(loop: asyncio.AbstractEventLoop) -> None:
     factory = loop.get_task_factory()
-    if getattr(factory, "func", None) is not noting:
-        loop.set_task_factory(partial(noting, factory or _new_task))
+    if getattr(factory, "func", None) is not _noting:
+        loop.set_task_factory(partial(_noting, factory or _new_task))
+        with suppress(AttributeError):  # A loop that is written in C may take no attributes.
+            setattr(loop, "run_in_executor", partial(_noting, loop.run_in_executor))  # noqa: B010
 
 
 def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
     return asyncio.Task(coroutine, loop=loop, **options)
 
 
-def noting(start: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _noting(start: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls `start`, and counts the future that it gives as the handler's if the user's code asked for it."""
     future = start(*args, **kwargs)
     if (started := _started.get()) and started.is_open and _is_users(sys._getframe(1), started.package):

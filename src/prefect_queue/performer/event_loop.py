@@ -6,10 +6,9 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 
-from prefect_queue.performer.async_work import noting, thread_jobs, with_its_tasks
+from prefect_queue.performer.async_work import thread_jobs, with_its_tasks
 from prefect_queue.performer.failures import WorkGoesOn, has_timed_out
 from prefect_queue.performer.forks import ChildrenEndHere
 
@@ -30,7 +29,6 @@ class EventLoop:
         self._loop = asyncio.new_event_loop()
         self._closing = threading.Lock()
         self._loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
-        vars(self._loop)["run_in_executor"] = partial(noting, self._loop.run_in_executor)
         threading.Thread(target=self._serve, name="queue-async", daemon=True).start()
 
     def run(self, awaitable: Awaitable[Any]) -> Any:

@@ -10,12 +10,13 @@ from prefect_queue.core.reports import Report, abandonment_report, failure_repor
 
 _NOT_STARTED = "The handler never started: "
 _PREFECTS_TIMEOUTS = ("TaskRunTimeoutError", "FlowRunTimeoutError")
+_LOST_PROCESSES = ("BrokenProcessPool", "CrashedRun", "CancelledRun")
 _HTTP_TRANSPORTS = ("httpcore", "urllib3")
 """Under httpx and requests. Their timeouts end one request, and give up on no other work."""
 
 
 class WorkGoesOn(TimeoutError):
-    """The handler has ended, but work of its may still be running."""
+    """The handler has ended, but work of its may still be running, or may be partly done."""
 
     def __init__(self, why: str = "The handler timed out, and its work may have gone on") -> None:
         super().__init__(why)
@@ -41,12 +42,19 @@ def never_started(report: Report) -> bool:
 def report_of_error(item: QueueItem, error: object) -> Report:
     """A retry could run beside work that was cut off, or repeat it, so a person must decide."""
     if is_cut_off(error):
-        why = error if isinstance(error, WorkGoesOn) else WorkGoesOn()
-        return abandonment_report(item, {"class": "TimeoutError", "message": str(why)})
+        return abandonment_report(item, {"class": "TimeoutError", "message": str(as_cut_off(error))})
     report = failure_report(item, ungrouped(error) if isinstance(error, Exception) else error)
     if never_started(report):
         report.warning = report.note
     return report
+
+
+def as_cut_off(error: object) -> WorkGoesOn:
+    if isinstance(error, WorkGoesOn):
+        return error
+    if any(map(_is_lost_process, _with_earlier_errors(error))):
+        return WorkGoesOn("A process or run of the handler's was stopped, perhaps with its work done")
+    return WorkGoesOn()
 
 
 def ungrouped(error: Exception) -> Exception:
@@ -85,8 +93,8 @@ def unheeded(failure: Exception) -> Exception:
 
 
 def is_cut_off(error: object) -> bool:
-    """Whether a timeout ended the wait for some work, but perhaps not the work itself."""
-    return any(map(_is_timeout_of_a_wait, _with_earlier_errors(error)))
+    """Whether a timeout or a crash ended the wait for some work, so that nobody knows how far that got."""
+    return any(_is_timeout_of_a_wait(each) or _is_lost_process(each) for each in _with_earlier_errors(error))
 
 
 def has_timed_out(error: object) -> bool:
@@ -137,12 +145,20 @@ def _is_timeout_of_a_wait(error: BaseException) -> bool:
     kind = type(error)
     if kind.__name__ == "CancelledError" and kind.__module__.startswith("prefect."):
         return True  # Prefect's timeout, as the code that it interrupts sees it.
+    if kind.__name__ == "CancelledError" and "asyncio.threads" in _modules_of(error):
+        return True  # That ends the wait in `to_thread`, and never the thread.
+    if kind.__name__ == "FailedRun" and "exceeded timeout" in str(error):
+        return True  # All that Prefect tells of a timeout in another process.
     if not isinstance(error, TimeoutError):
         return False
     if isinstance(error, WorkGoesOn) or kind.__name__ in _PREFECTS_TIMEOUTS:
         return True
     # `future.result(timeout=…)` raises its own error, where a job's error comes from the job's code.
     return _modules_of(error)[-1:] == ["concurrent.futures._base"]
+
+
+def _is_lost_process(error: BaseException) -> bool:
+    return type(error).__name__ in _LOST_PROCESSES
 
 
 def _modules_of(error: BaseException) -> list[str]:

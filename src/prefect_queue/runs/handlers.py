@@ -42,6 +42,7 @@ from prefect_queue.core.reports import Success
 from prefect_queue.performer.async_work import with_its_tasks
 from prefect_queue.performer.failures import (
     WorkGoesOn,
+    as_cut_off,
     gravest,
     is_cut_off,
     not_started,
@@ -120,13 +121,13 @@ class _Run:
         from_before = sys.exception()
         try:
             with self._tagged():  # The handler's own tasks must not inherit the queue's tag.
-                yield SubmittedWork(None if self.as_subflow else context)
+                yield SubmittedWork(None if self.as_subflow else context, self.item)
         except BaseException as error:
             if (stop := stop_behind(error)) and stop is not from_before:
                 raise stop from None
             # Prefect's timeouts arrive as a cancellation.
             if isinstance(error, asyncio.CancelledError) or is_cut_off(error):
-                self.error = error if isinstance(error, WorkGoesOn) else WorkGoesOn()
+                self.error = as_cut_off(error)
                 if self.as_subflow:
                     with suppress(httpx.HTTPError):
                         _forgo_retries()
@@ -293,6 +294,10 @@ def awaited(result: Any) -> Any:
                 raise WorkGoesOn(f"The flow run {part.id} had not ended when it was returned")
             if part.state.is_completed():  # Its result may be stored on another machine.
                 return str(part.id)
+            if part.state.name == "TimedOut" or not part.state.is_failed():
+                raise WorkGoesOn(
+                    f"The flow run {part.id} ended as {part.state.name}, perhaps with its work done"
+                )
             part = part.state
         if isinstance(part, PrefectFuture):
             part.wait()

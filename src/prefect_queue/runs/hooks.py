@@ -24,7 +24,7 @@ from prefect_queue.runs.redaction import ensure_redaction
 from prefect_queue.runs.submitted_work import (
     SubmittedWork,
     commit_loop_work,
-    finish_loop_work,
+    finish_before_report,
     start_loop_work,
 )
 from prefect_queue.store.backend import Backend
@@ -46,7 +46,7 @@ class PrefectHooks(AllHooks):
 
         # In the enclosing task's transaction, one item's failed task would roll back those of all the others.
         with super().slot(call) as wrapped, internals.outside(Transaction):
-            yield lambda item: SubmittedWork(shared_run).call(wrapped, item)
+            yield lambda item: SubmittedWork(shared_run, item).call(wrapped, item)
 
     def resolve(self, result: Any) -> Any:
         pending = [part for part in parts_of(result) if isinstance(part, PrefectFuture | State | FlowRun)]
@@ -68,7 +68,7 @@ class PrefectHooks(AllHooks):
     def before_report(self, item: QueueItem, error: Exception | None) -> None:
         if error and is_cancellation_behind(error) and (taker := current_try()) and taker.is_cancelled():
             raise WorkGoesOn("The flow run was cancelled, and the item's cleanup then failed") from error
-        finish_loop_work(item, error)
+        finish_before_report(item, error)
 
     def reported(self, item: QueueItem, report: Report, receipt: Receipt) -> None:
         if receipt.status is Status.SUCCESSFUL and not receipt.lock_lost:

@@ -28,13 +28,18 @@ from prefect_queue.runs import internals
 _WAKE_EVERY = 0.1
 """Outside the main thread, Prefect's timeouts cannot interrupt a wait."""
 _WAKES_PER_QUESTION = 20
+_UNDONE = (
+    "The handler returned, but Prefect had rolled back some of its steps. It does so when another step in the "
+    "same task or transaction raises, even if that is caught or retried, and when a commit hook raises"
+)
 
 
 class SubmittedWork(internals.Work):
     """What one call of a handler submits. `shared_run` is the flow run that it shares with other items, if any."""
 
-    def __init__(self, shared_run: FlowRunContext | None) -> None:
+    def __init__(self, shared_run: FlowRunContext | None, item: QueueItem | None = None) -> None:
         self.shared_run, self.futures = shared_run, []
+        self.take = _take_of(item) if item else None
         self.result: Any = None
         """What the handler returned, to be set inside an `async with` block."""
 
@@ -58,13 +63,18 @@ class SubmittedWork(internals.Work):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         internals.current_work.reset(self._token)
-        if self.futures and isinstance(error, Exception | None):
+        if (self.futures or self.is_undone) and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
-        if not self.futures:
-            return
+        if self.futures:
+            self._wait(error)
+            self._raise_unseen_failure(error)
+        if self.is_undone and error is None:
+            raise WorkGoesOn(_UNDONE)
+
+    def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.
             ended = _end_of(future)
             if has_timed_out(error) and not ended.is_set():
@@ -73,31 +83,40 @@ class SubmittedWork(internals.Work):
             while not ended.wait(_WAKE_EVERY):
                 if next(wakes) % _WAKES_PER_QUESTION == 0 and _has_ended_elsewhere(future):
                     break
+
+    def _raise_unseen_failure(self, error: Exception | None) -> None:
         looks = {future: set(internals.looks_at(future)) for future in self.futures}  # Before our own.
         failed = {future: failure for future in looks if (failure := _failure_of(future))}
         # A task that was skipped for another's failure is no second failure.
-        causes = [future for future in failed if not isinstance(failed[future], UnfinishedRun)]
+        skipped = {future for future in failed if isinstance(failed[future], UnfinishedRun)}
+        causes = [future for future in failed if future not in skipped]
         # When Prefect skips a task, here or in another process, it has read the failed future's state itself.
         heeded = {"result", "own state"}
-        if not self.skipped and len(causes) == len(failed):
+        caught = sum("result" in looks[future] for future in skipped) if error is None else 0
+        if caught >= max(self.skipped, len(skipped)):
             heeded.add("state")
-        failures = [failed[future] for future in causes or failed if not heeded & looks[future]]
-        if failure := next(filter(is_cut_off, failures), None):
+        unseen = [future for future in causes or failed if not heeded & looks[future]]
+        if failure := next(filter(is_cut_off, map(failed.get, unseen)), None):
             raise failure
-        if not failures or (error is not None and not is_about_a_state(error)):
+        if error is not None and not is_about_a_state(error):
             return
-        is_returned = bool(internals.futures_in(self.result, failed))
-        raise gravest(failures) if is_returned else unheeded(gravest(failures))
+        if failures := [failed[future] for future in unseen if error or "answered" not in looks[future]]:
+            is_returned = bool(internals.futures_in(self.result, failed))
+            raise gravest(failures) if is_returned else unheeded(gravest(failures))
 
 
 class _LoopWork(SubmittedWork):
     """What an explicit loop submits between a take and its report."""
 
     def __init__(self, item: QueueItem) -> None:
-        super().__init__(None)
-        self.take = (item.lock_token, threading.get_ident())
-        self.taken_in = FlowRunContext.get()
+        super().__init__(None, item)
+        self.taken_in, self.taken_during = FlowRunContext.get(), internals.current_work.get()
         self.steps = internals.LaterSteps()
+
+
+def _take_of(item: QueueItem) -> tuple[str | None, int]:
+    """With the thread, since one of an item's own tasks may report it, and would wait for itself."""
+    return item.lock_token, threading.get_ident()
 
 
 def start_loop_work(item: QueueItem, is_held: Callable[[], object]) -> None:
@@ -105,23 +124,27 @@ def start_loop_work(item: QueueItem, is_held: Callable[[], object]) -> None:
     internals.loop_work.set((*held, (is_held, _LoopWork(item))))
 
 
-def finish_loop_work(item: QueueItem, error: Exception | None) -> None:
+def finish_before_report(item: QueueItem, error: Exception | None) -> None:
+    """For an explicit loop, and for a handler that reports its item itself."""
+    handlers = internals.current_work.get()
+    if isinstance(handlers, SubmittedWork) and handlers.take == _take_of(item):
+        handlers.finish(error)
     for is_held, work in _loop_work_for(item):
         if is_held():
             work.finish(error)
+            if error is None and not work.steps.commit():
+                raise WorkGoesOn(_UNDONE)
 
 
 def commit_loop_work(item: QueueItem) -> None:
-    """In a loop inside a task or a transaction, a later item's failure would undo the steps of this success."""
+    """In a loop inside a task or a transaction, a later item's failure would undo the steps of a late success."""
     for _, work in _loop_work_for(item):
         work.steps.commit()
 
 
 def _loop_work_for(item: QueueItem) -> Iterator[tuple[Callable[[], object], _LoopWork]]:
-    """Only in the thread of the take. Another may be one of those tasks, which would wait for itself."""
-    take = (item.lock_token, threading.get_ident())
     for is_held, work in internals.loop_work.get():
-        if isinstance(work, _LoopWork) and work.take == take:
+        if isinstance(work, _LoopWork) and work.take == _take_of(item):
             yield is_held, work
 
 

@@ -11,13 +11,14 @@ from uuid import UUID
 from weakref import WeakValueDictionary
 
 from prefect.client.schemas.objects import State
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import UpstreamTaskError
 from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
-from prefect.futures import PrefectFuture, PrefectTaskRunFuture
+from prefect.futures import PrefectFuture, PrefectFutureList, PrefectTaskRunFuture
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 
 from prefect_queue.performer.results import parts_of
+from prefect_queue.runs.internals.access import enclosing_flow_runs
 from prefect_queue.runs.internals.patching import patch
 
 _handed_over = WeakValueDictionary[UUID | None, PrefectFuture[Any]]()
@@ -38,8 +39,12 @@ class Work:
     futures: list[PrefectFuture[Any]]
     taken_in: FlowRunContext | None = None
     """The flow run of an explicit take. Its tasks are for that item, not for one that was taken outside it."""
-    skipped = False
-    """Prefect has skipped a task, because a future that it was given had failed."""
+    taken_during: "Work | None" = None
+    """That of the handler that made an explicit take."""
+    skipped = 0
+    """How many tasks Prefect has skipped, because a future that they were given had failed."""
+    is_undone = False
+    """Prefect has rolled back a step that has hooks, and the code around it went on."""
 
 
 current_work: ContextVar[Work | None] = ContextVar("prefect_queue_work", default=None)
@@ -60,10 +65,20 @@ def install() -> None:
         patch(engine, "result", lambda original, *args, **kwargs: hand_over(original(*args, **kwargs)))
     for async_engine in (AsyncFlowRunEngine, AsyncTaskRunEngine):
         patch(async_engine, "result", _hand_over_async)
+    patch(PrefectFutureList, "result", _note_look_at_list)
+    for flow_engine in (FlowRunEngine, AsyncFlowRunEngine):
+        for name in ("call_flow_fn", "handle_exception"):
+            patch(flow_engine, name, _note_end_of_try)
+    for task_engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
+        for name in ("call_task_fn", "handle_exception"):
+            patch(task_engine, name, _note_end_of_try)
 
 
 def looks_at(future: PrefectFuture[Any]) -> set[str]:
-    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code."""
+    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code.
+
+    It has "answered" if the list or the run that it belongs to has raised an error, or has been tried again.
+    """
     looks: set[str] = vars(future).setdefault("_looks", set())
     return looks
 
@@ -81,15 +96,49 @@ def _note_future(
 ) -> None:
     """Prefect does not say which tasks a piece of code has submitted."""
     original(future, *args, **kwargs)
-    if work := _work_in_hand():
+    if works := works_in_hand():
+        vars(future)["_submitted_in"] = _running_now()
+    for work in works:
         work.futures.append(future)
 
 
-def _work_in_hand() -> Work | None:
-    """When a loop holds several items, nothing says which of them a task is for."""
-    held = [work for is_held, work in loop_work.get() if is_held()]
+def works_in_hand() -> list[Work]:
+    """That of the running handler, and that of the item which it, or a loop, has taken itself.
+
+    When a loop holds several items, nothing says which of them a task is for.
+    """
+    handlers = current_work.get()
+    held = [work for is_held, work in loop_work.get() if work.taken_during is handlers and is_held()]
     held = [work for work in held if work.taken_in is FlowRunContext.get()] or held
-    return current_work.get() or (held[0] if len(held) == 1 else None)
+    return ([handlers] if handlers else []) + (held if len(held) == 1 else [])
+
+
+def _running_now() -> set[UUID]:
+    task, flows = TaskRunContext.get(), enclosing_flow_runs(FlowRunContext.get())
+    return {flow.flow_run.id for flow in flows if flow.flow_run} | ({task.task_run.id} if task else set())
+
+
+def _note_end_of_try(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
+    """Prefect retries the run or raises its error, so what an earlier try submitted fails no finished item."""
+    for work in works_in_hand():
+        if work.futures:
+            run = getattr(engine, "task_run", None) or engine.flow_run
+            _answer(future for future in work.futures if run.id in vars(future)["_submitted_in"])
+    return original(engine, *args, **kwargs)
+
+
+def _note_look_at_list(original: Callable[..., Any], futures: Any, *args: Any, **kwargs: Any) -> Any:
+    """It raises the first failure, and never reads the others."""
+    try:
+        return original(futures, *args, **kwargs)
+    except Exception:
+        _answer(futures)
+        raise
+
+
+def _answer(futures: Iterable[PrefectFuture[Any]]) -> None:
+    for future in futures:
+        looks_at(future).add("answered")
 
 
 def _note_look(original: Callable[..., Any], future: PrefectFuture[Any], name: str) -> Any:
@@ -117,8 +166,8 @@ def _look(future: PrefectFuture[Any], name: str, read: Callable[..., Any], *args
 
 def hand_over(result: Any) -> Any:
     """A run that returns several futures or states raises nothing. Prefect has looked, but its caller may not."""
-    if (work := _work_in_hand()) and work.futures:
-        for future in futures_in(result, work.futures):
+    if futures := [future for work in works_in_hand() for future in work.futures]:
+        for future in futures_in(result, futures):
             looks_at(future).discard("state")
             if future._final_state:  # One that is still running reads its own states.
                 _watch_states(future)
@@ -153,5 +202,5 @@ def _note_look_at_state(state: State[Any], name: str) -> Any:
 def _note_skip(original: Callable[..., None], error: Exception, *args: Any) -> None:
     """Prefect reads the state of a future that is passed to a task, and if it failed tells the caller nothing."""
     original(error, *args)
-    if work := _work_in_hand():
-        work.skipped = True
+    for work in works_in_hand():
+        work.skipped += 1

@@ -26,7 +26,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.transactions import BaseTransaction, Transaction
 
 from prefect_queue.core.errors import QueueError
-from prefect_queue.runs.internals import access, final_states, futures, replays
+from prefect_queue.runs.internals import access, final_states, futures, replays, transactions
 from prefect_queue.runs.internals.futures import Work, current_work, looks_at, loop_work
 from prefect_queue.runs.internals.replays import guard_take, prevent_replays
 
@@ -37,7 +37,7 @@ def ensure_guards() -> None:
     for danger, guard_works in _PROBES.items():
         cause = None
         try:
-            for part in (access, final_states, futures, replays):
+            for part in (access, final_states, futures, replays, transactions):
                 part.install()
             if copy_context().run(_in_probe_run, guard_works):
                 continue
@@ -146,7 +146,7 @@ def _skips_are_noticed(task: Task[..., Any]) -> bool:
     engine: Any = SyncTaskRunEngine(task=task, wait_for=[future])
     with suppress(UpstreamTaskError):
         engine._wait_for_dependencies()
-    return work.skipped and looks_at(future) <= {"state"}
+    return work.skipped > 0 and looks_at(future) <= {"state"}
 
 
 def _returned_states_are_unread(task: Task[..., Any]) -> bool:
@@ -166,6 +166,16 @@ def _returned_states_are_unread(task: Task[..., Any]) -> bool:
     return True
 
 
+def _rollbacks_are_noticed(task: Task[..., Any]) -> bool:
+    work = _probe_work()
+    with Transaction():
+        with Transaction() as step:
+            step.stage(None, on_commit_hooks=[lambda _: None])
+        with suppress(QueueError), Transaction():
+            raise QueueError("A later step fails.")
+    return work.is_undone or step.is_committed()
+
+
 _PROBES = {
     "a subflow could be answered with the result of an earlier item": _subflow_calls_differ,
     "an item could be handed out again from a stored result": _takes_are_not_stored,
@@ -173,4 +183,5 @@ _PROBES = {
     "an item could succeed before the tasks that its handler submitted": _futures_are_noticed,
     "an item could succeed though a task was skipped for a failure": _skips_are_noticed,
     "an item could succeed though a subflow or task returned failures": _returned_states_are_unread,
+    "an item could succeed though its steps were rolled back": _rollbacks_are_noticed,
 }

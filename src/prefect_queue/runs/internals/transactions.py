@@ -1,12 +1,59 @@
-"""Commits and rolls back the steps of one item, where Prefect would go by the task around them."""
+"""Commits and rolls back the steps of one item, where Prefect would go by the task around them.
+
+When a step inside a task or a transaction raises, Prefect rolls back the steps before it. It does so also if the
+error is caught or the step's retry succeeds, and tells nobody. So does a commit hook that raises.
+"""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from prefect.context import TaskRunContext
-from prefect.transactions import BaseTransaction, get_transaction
+from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction, get_transaction
 from prefect.utilities.asyncutils import run_coro_as_sync
+
+from prefect_queue.runs.internals.futures import works_in_hand
+from prefect_queue.runs.internals.patching import patch
+
+
+@cache
+def install() -> None:
+    patch(Transaction, "__exit__", _leave)
+    patch(AsyncTransaction, "__aexit__", _leave_async)
+
+
+def _leave(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
+    vars(transaction)["_raised"] = error[0] is not None
+    original(transaction, *error)
+    _note_rollbacks(transaction)
+
+
+async def _leave_async(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
+    vars(transaction)["_raised"] = error[0] is not None
+    await original(transaction, *error)
+    _note_rollbacks(transaction)
+
+
+def _note_rollbacks(left: BaseTransaction) -> None:
+    """The outermost transaction decides, since an error may yet leave those around an inner one."""
+    if get_transaction() is None and _is_any_undone([left]):
+        for work in works_in_hand():
+            work.is_undone = True
+
+
+def _is_any_undone(steps: Iterable[BaseTransaction]) -> bool:
+    """Whoever has caught a transaction's error knows that it was rolled back. Without hooks, nothing is undone."""
+    return any(
+        (step.is_rolled_back() and _has_users_hooks(step)) or _is_any_undone(step.children)
+        for step in steps
+        if not vars(step).get("_raised")
+    )
+
+
+def _has_users_hooks(step: BaseTransaction) -> bool:
+    """Prefect's engine gives every task one of its own, which only renames its state, and is not logged."""
+    return any(getattr(hook, "log_on_run", True) for hook in (*step.on_rollback_hooks, *step.on_commit_hooks))
 
 
 def enclosing_transactions() -> Iterator[BaseTransaction]:
@@ -22,8 +69,12 @@ class LaterSteps:
     def __init__(self) -> None:
         self._earlier = [(around, list(around.children)) for around in enclosing_transactions()]
 
-    def commit(self) -> None:
-        """They also leave those transactions, which would commit them again and so release a lock twice."""
+    def commit(self) -> bool:
+        """Whether none of them is undone.
+
+        They also leave those transactions, which would commit them again and so release a lock twice.
+        """
+        is_whole = True
         for around, earlier in self._earlier:
             known = set(map(id, earlier))
             steps: list[Any] = [step for step in around.children if id(step) not in known]
@@ -31,6 +82,8 @@ class LaterSteps:
             for step in steps:
                 if not step.is_rolled_back() and inspect.iscoroutine(committing := step.commit()):
                     run_coro_as_sync(committing)
+            is_whole = is_whole and not _is_any_undone(steps)
+        return is_whole
 
 
 def roll_back_task() -> Any:

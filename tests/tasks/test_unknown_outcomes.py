@@ -1,0 +1,184 @@
+"""Work that Prefect undid or cut off is no success, and a failure that was overcome repeats no payment."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from uuid import uuid4
+
+import pytest
+from prefect import flow, task
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import UnfinishedRun
+from prefect.states import Cancelled, Crashed, Failed
+from prefect.transactions import transaction
+
+from prefect_queue.tasks import as_plain_handler, get_queue_item, process_queue, set_transaction_status
+from tests.support.prefect_records import new_queue, statuses
+
+
+def perform(store, handler):
+    queue = new_queue(store, "A", max_retries=1, retry_delay=0)
+    flow(lambda: process_queue(queue, handler, store=store))()
+    return store.find_item(queue, "A")
+
+
+def loop(store, queue, handler):
+    while item := get_queue_item(queue, store=store):
+        handler(item)
+        with suppress(Exception):
+            set_transaction_status(item, "successful", store=store)
+
+
+def failing(times, **options):
+    calls = []
+
+    def call(*_):
+        calls.append(1)
+        if len(calls) <= times:
+            raise ConnectionError("The line is busy")
+
+    return task(call, **options)
+
+
+def awaitable(code):
+    async def call():
+        code()
+
+    return call
+
+
+@pytest.fixture
+def erp():
+    return []
+
+
+@pytest.fixture
+def post(erp):
+    step = task(lambda: erp.append("posted"), name="post")
+    step.on_rollback(lambda _: erp.pop())
+    return step
+
+
+@pytest.mark.parametrize("way", ["task", "async task", "transaction", "loop in a task"])
+def test_an_item_whose_step_was_rolled_back_behind_its_handler_is_no_success(store, erp, post, way):
+    notify = failing(1, retries=1)
+
+    def steps(item):
+        post()
+        notify()
+
+    async def async_steps(item):
+        async_post = task(awaitable(post.fn), name="post")
+        async_post.on_rollback(lambda _: erp.pop())
+        await async_post()
+        await task(awaitable(notify.fn), name="notify", retries=1)()
+
+    def in_transaction(item):
+        with transaction():
+            steps(item)
+
+    if way == "loop in a task":
+        queue = new_queue(store, "A")
+        flow(lambda: task(lambda: loop(store, queue, steps))())()
+        item = store.find_item(queue, "A")
+    else:
+        handlers = {"task": task(steps), "async task": task(async_steps), "transaction": flow(in_transaction)}
+        item = perform(store, handlers[way])
+    assert (item.status, item.attempts, erp) == ("abandoned", 1, [])
+    assert "rolled back" in item.exception["message"]
+
+
+def test_nor_is_one_whose_commit_hook_raised(store):
+    draft = task(lambda item: None, name="draft")
+    draft.on_commit(lambda _: 1 / 0)
+    assert perform(store, draft).status == "abandoned"
+
+
+def test_a_rollback_whose_error_the_handler_caught_is_its_own_affair(store, erp, post):
+    def handler(item):
+        with suppress(ConnectionError), transaction():
+            post()
+            failing(1)()
+        post()
+
+    assert (perform(store, flow(handler)).status, erp) == ("successful", ["posted"])
+
+
+def test_steps_without_hooks_have_nothing_to_undo(store):
+    def handler(item):
+        failing(0)()
+        failing(1, retries=1)()
+
+    assert perform(store, task(handler)).status == "successful"
+
+
+@pytest.mark.parametrize("way", ["subflow", "returning subflow", "task", "caught list", "caught skip"])
+def test_a_failure_that_the_handler_overcame_does_not_fail_its_item(store, way):
+    lookup, use, paid = failing(1 if "subflow" in way else 2), failing(0), []
+
+    def handler(item):
+        if way == "subflow":
+            flow(lambda: use.submit(lookup.submit()).result(), retries=1)()
+        elif way == "returning subflow":
+            flow(lambda: (lookup.submit(), use.submit())[0], retries=1)()
+        elif way == "task":
+            task(lambda: lookup.map([1, 2]).result(), retries=1)()
+        elif way == "caught list":
+            with suppress(ConnectionError):
+                lookup.map([1, 2]).result()
+        else:
+            with suppress(UnfinishedRun):
+                use.submit(lookup.submit()).result()
+        paid.append(item.reference)
+
+    assert (perform(store, handler).status, paid) == ("successful", ["A"])
+
+
+@pytest.mark.parametrize(
+    "state", [Crashed(), Cancelled(), Failed(name="TimedOut")], ids=lambda state: state.name
+)
+def test_a_returned_run_that_was_cut_off_is_not_run_again(store, state):
+    item = perform(store, lambda item: FlowRun(flow_id=uuid4(), state=state))
+    assert (item.status, item.attempts) == ("abandoned", 1)
+
+
+def test_nor_is_work_whose_process_died(store):
+    def handler(item):
+        raise BrokenProcessPool
+
+    item = perform(store, handler)
+    assert (item.status, item.attempts) == ("abandoned", 1)
+    assert "was stopped" in item.exception["message"]
+
+
+@pytest.mark.parametrize("way", ["own pool", "own loop"])
+def test_nor_is_a_thread_that_a_timeout_left_at_work(store, way):
+    async def in_pool(item):
+        await asyncio.wait_for(asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.5), 0.1)
+
+    def in_own_loop(item):
+        asyncio.run(asyncio.wait_for(asyncio.to_thread(time.sleep, 0.5), 0.1))
+
+    with ThreadPoolExecutor() as pool:
+        item = perform(store, in_pool if way == "own pool" else in_own_loop)
+    assert (item.status, item.attempts) == ("abandoned", 1)
+
+
+@pytest.mark.parametrize("way", ["handler", "plain handler", "loop in a handler"])
+def test_a_report_inside_a_handler_waits_for_the_tasks_of_its_item(store, way):
+    queue, pay = new_queue(store, "A"), failing(1)
+
+    def report(item):
+        pay.submit()
+        with suppress(Exception):
+            set_transaction_status(item, "successful", store=store)
+
+    if way == "handler":
+        flow(lambda: process_queue(queue, report, store=store))()
+    elif way == "plain handler":
+        flow(lambda: as_plain_handler(flow(report))(get_queue_item(queue, store=store)))()
+    else:
+        perform(store, lambda item: flow(lambda: loop(store, queue, lambda _: pay.submit()))())
+    assert statuses(store, queue) == {"A": "failed"}
