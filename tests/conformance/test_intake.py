@@ -59,6 +59,26 @@ def test_an_import_ends_known_items_and_never_reopens_one(store):
     assert list(statuses(store).values()) == ["in_progress", *["successful"] * 3, "abandoned", "new"]
 
 
+def test_an_import_does_not_settle_an_item_with_other_data(store):
+    store.create_queue("in")
+    content = {"total": 1234.5, "due": "2026-01-31", "supplier": "Muñoz", "note": None}
+    store.add_queue_items("in", [{"specific_content": content, "reference": name} for name in "ABC"])
+    respelled = {"total": "1.234,50", "due": "01/31/2026 00:00:00", "supplier": "MUNOZ", "note": "x"}
+    entries = [
+        {"reference": "A", "specific_content": respelled, "status": "successful"},
+        {"reference": "B", "specific_content": content | {"total": 12345}, "status": "successful"},
+        {"reference": "C", "specific_content": content | {"supplier": "Beta"}, "status": "new"},
+    ]
+    for settled in (1, 0):
+        result = store.import_items("in", entries)
+        assert result.settled == settled
+        assert [(each.reference, each.status, each.fields) for each in result.clashes] == [
+            ("B", "abandoned", ["total"]),
+            ("C", "new", ["supplier"]),
+        ]
+    assert [item.status for item in store.list_items("in")] == ["successful", "abandoned", "new"]
+
+
 def test_a_repeated_import_leaves_an_operators_decision_and_a_later_one_is_followed(store):
     first = [past("a", "in_progress"), past("b", "new")]
     store.import_items("q", first)

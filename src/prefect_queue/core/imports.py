@@ -56,12 +56,19 @@ class ImportedItem(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Clash(Struct):
-    """An item, done or begun elsewhere, that the import could not settle. `status` is its status here."""
+    """An item that the import could not settle. `status` is its status here."""
 
     reference: str
     status: Status
+    fields: list[str] = []
+    """Those in which the two systems' items of this reference differ, if that is why."""
 
     def __str__(self) -> str:
+        if self.fields:
+            return (
+                f"{self.reference} differs from the queue's item in {', '.join(self.fields)}, so they may be "
+                f"two items. The one here is {self.status.replace('_', ' ')}."
+            )
         if self.status is Status.SUCCESSFUL:
             return f"{self.reference} was done both there and here."
         if self.status is Status.IN_PROGRESS:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from prefect_queue.core.content import encode, normalize_reference
 from prefect_queue.core.errors import InvalidInput
-from prefect_queue.core.row_digests import ROW_PREFIX
+from prefect_queue.core.loose_values import ROW_PREFIX
 from prefect_queue.spreadsheets.grid import Broken, Cell
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import PLACEHOLDER

@@ -6,6 +6,7 @@ from itertools import accumulate
 from prefect_queue.core.content import decode
 from prefect_queue.core.filters import Selection
 from prefect_queue.core.limits import MAX_BYTES_PER_CALL, MAX_PAGE
+from prefect_queue.core.loose_values import ROW_PREFIX
 from prefect_queue.core.operations import (
     Dispatched,
     FindReferences,
@@ -13,7 +14,6 @@ from prefect_queue.core.operations import (
     ListPurgedRows,
     PurgedRows,
 )
-from prefect_queue.core.row_digests import ROW_PREFIX
 from prefect_queue.core.sensitive import Secrets
 from prefect_queue.store.additions import BY_REFERENCE
 from prefect_queue.store.answers import reads

@@ -7,6 +7,7 @@ from prefect_queue.core import lifecycle
 from prefect_queue.core.audit import Action
 from prefect_queue.core.content import decode, digest
 from prefect_queue.core.lifecycle import State
+from prefect_queue.core.loose_values import ROW_PREFIX, values_digest
 from prefect_queue.core.operations import (
     ChangeItems,
     ConfigureQueue,
@@ -15,7 +16,6 @@ from prefect_queue.core.operations import (
     Step,
     SweepDeleted,
 )
-from prefect_queue.core.row_digests import ROW_PREFIX, values_digest
 from prefect_queue.core.times import SECOND
 from prefect_queue.store import columns, health, remembered
 from prefect_queue.store.answers import reads, writes

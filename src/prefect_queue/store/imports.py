@@ -11,6 +11,7 @@ from prefect_queue.core.content import NULL, decode, encode
 from prefect_queue.core.imports import Clash, ImportedItem, ImportResult, PastAttempt
 from prefect_queue.core.items import Event, Status
 from prefect_queue.core.lifecycle import FINISHED, STATUSES, Change, ItemRow, State
+from prefect_queue.core.loose_values import contradicting_fields
 from prefect_queue.core.operations import ImportItems
 from prefect_queue.core.times import SECOND, Micros, When, to_datetime, to_micros
 from prefect_queue.store import additions
@@ -25,6 +26,10 @@ _ENDS_AN_ATTEMPT = (Status.SUCCESSFUL, Status.FAILED, Status.ABANDONED)
 _WOULD_RUN = (Status.NEW, Status.IN_REVIEW, Status.FAILED)
 """A failed item is retried along with the rest, since it is taken not to have been done."""
 _BEGUN_ELSEWHERE = "An import says that it may have been done elsewhere"
+_DONE_WITH_OTHER_DATA = {
+    "type": "business",
+    "message": "An import says that it was done elsewhere, with other data",
+}
 
 
 @dataclass
@@ -61,21 +66,28 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
         raise Conflict  # Chaining and the quick path do not wait for an import, and one has just added it.
     result, changes = ImportResult(len(fresh), len(imported_as)), []
     items = session.item_rows(f"{these} ORDER BY id {{for_update}}", **chosen)
-    pasts = _pasts(session, queue, [item for item in items if item.reference in imported_as])
+    known = [item for item in items if item.reference in imported_as]
+    pasts, contradictions = _pasts(session, queue, known), _contradictions(session, queue, known, offered)
     for item in items:
         entry = offered[str(item.reference)]
         if item.reference not in imported_as:
             changes += _arrival(item, entry, session.now)
-        elif _clashes(item, entry, imported_as[item.reference], pasts[item.id], session.now):
-            result.clashes.append(Clash(str(item.reference), STATUSES[item.state]))
-        elif _follows(item, entry, imported_as[item.reference], pasts[item.id], session.now):
-            detail = {"before": {"status": STATUSES[item.state]}, "exception": entry.exception}
+            continue
+        fields, status = contradictions.get(item.id, []), STATUSES[item.state]
+        if fields and entry.status is Status.SUCCESSFUL:  # It may be this item, corrected there, or another.
+            entry = replace(entry, status=Status.ABANDONED, output=NULL, exception=_DONE_WITH_OTHER_DATA)
+        facts = item, entry, imported_as[item.reference], pasts[item.id], session.now
+        if not (is_clash := _clashes(*facts)) and _follows(*facts):
+            detail = {"before": {"status": status}, "exception": entry.exception}
             detail |= _unknown_attempt(entry, session.now)
             changes.append(Change(item, Event.IMPORTED, _outcome(entry, session.now), detail))
-            result.settled += 1
+            result.settled += not fields
+            status = entry.status
         elif entry.status is Status.ABANDONED and item.state == State.ABANDONED and item.token:
             # Its performer could still report a failure, and a failed item is retried.
             changes.append(Change(item, Event.NOTED, {"token": None}, {"note": _BEGUN_ELSEWHERE}))
+        if is_clash or fields:
+            result.clashes.append(Clash(str(item.reference), status, fields))
     session.write(changes)
     # Also those of an earlier import, so that repeating one mends a store that has no record of it.
     if keys := [item.id for item in items if imported_as.get(item.reference, True)]:
@@ -83,6 +95,19 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
     if changes and queue.settings.retention:
         restart_retention(session, queue)
     return result
+
+
+def _contradictions(
+    session: Session, queue: QueueRow, known: list[ItemRow], offered: dict[str, ImportedItem]
+) -> dict[int, list[str]]:
+    """By key: the fields in which an entry is neither what its item holds, nor what that held before an edit."""
+    entries = {item.id: offered[str(item.reference)] for item in known if not item.purged}
+    found = {}
+    for key, *texts in session.read(queue, list(entries), "content", "dispatched"):
+        content = decode(entries[key].item.specific_content)
+        if fields := min((contradicting_fields(content, decode(text)) for text in texts if text), key=len):
+            found[key] = fields
+    return found
 
 
 def _pasts(session: Session, queue: QueueRow, items: list[ItemRow]) -> defaultdict[int, _Past]:

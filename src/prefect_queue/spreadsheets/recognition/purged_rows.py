@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prefect_queue.core.content import decode
 from prefect_queue.core.items import Batch
-from prefect_queue.core.row_digests import values_digest
+from prefect_queue.core.loose_values import values_digest
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.faults import listed
 from prefect_queue.spreadsheets.reader import Reading
