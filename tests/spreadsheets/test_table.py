@@ -317,7 +317,7 @@ def test_every_row_left_out_is_named(csv_file):
 @pytest.mark.parametrize(
     "last",
     [
-        ["F-4", "Total", 350.75],
+        ["F-4", "Total", 351],
         ["F-4", "Total España S.A.", 10],
         ["TOTAL-4", "ACME", 10],
         ["F-4", None, None],

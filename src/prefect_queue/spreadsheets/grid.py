@@ -61,9 +61,10 @@ class Grid:
     hidden_columns: list[range] = field(default_factory=list)
     totals_rows: set[int] = field(default_factory=set)
     sum_rows: set[int] = field(default_factory=set)
+    head_sum_rows: set[int] = field(default_factory=set)
     links: dict[tuple[int, int], str] = field(default_factory=dict)
     sides: dict[int, dict[int, str]] = field(default_factory=dict)
-    """These four are described in `formats.layout.Layout`."""
+    """These five are described in `formats.layout.Layout`."""
     merged_down: list[Area] = field(default_factory=list)
     """The merged cells that cover several rows."""
     encoding: str | None = None

@@ -1,4 +1,4 @@
-"""The two things that a formula's text tells: that it sums rows above it, and where it links to.
+"""The two things that a formula's text tells: that it sums other rows, and where it links to.
 
 Formulas are in Excel's A1 notation, without the equals sign.
 """
@@ -31,16 +31,18 @@ _LINK = re.compile(
 _TEXT_OR_CELL = re.compile(rf"({_TEXT})|(?<![\w.])(\$?)([A-Z]{{1,3}})(\$?)(\d{{1,7}})(?![\w(])")
 
 
-def sums_above(formula: str, row: int, column: int) -> bool:
-    """Whether it adds up cells above it in its own column, and nothing else."""
+def last_row_summed(formula: str, row: int, column: int) -> int | None:
+    """None unless it adds up cells of other rows in its own column, and nothing else."""
     formula = formula.upper().replace(" ", "").replace("$", "")
     if len(formula) > _LONGEST or not _TOTAL.fullmatch(formula):
-        return False
-    return all(
-        max(int(top), int(bottom or top)) < row
-        and column_number(left) <= column <= column_number(right or left)
-        for left, top, right, bottom in _CORNERS.findall(formula)
-    )
+        return None
+    last = 0
+    for left, top, right, bottom in _CORNERS.findall(formula):
+        start, end = sorted((int(top), int(bottom or top)))
+        if start <= row <= end or not column_number(left) <= column <= column_number(right or left):
+            return None
+        last = max(last, end)
+    return last
 
 
 def link_parts(formula: str) -> LinkParts:

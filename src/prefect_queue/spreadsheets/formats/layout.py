@@ -8,7 +8,7 @@ from typing import IO
 from xml.parsers import expat
 
 from prefect_queue.spreadsheets.faults import SpreadsheetError
-from prefect_queue.spreadsheets.formats.formulas import LinkParts, Place, link_parts, sums_above
+from prefect_queue.spreadsheets.formats.formulas import LinkParts, Place, last_row_summed, link_parts
 from prefect_queue.spreadsheets.grid import Broken, Cell, Grid, Padded, check_size
 from prefect_queue.spreadsheets.names import Area
 
@@ -37,6 +37,8 @@ class Layout:
     """The rows that the workbook marks as the totals of an Excel table."""
     sums: set[Place] = field(default_factory=set)
     """The cells with a formula that sums cells above in its own column. See `sum_rows`."""
+    head_sums: set[Place] = field(default_factory=set)
+    """Those that sum cells below. Their rows are the grid's `head_sum_rows`."""
     links: dict[Place, str] = field(default_factory=dict)
     """The address that a cell links to, by row and column, as the file has it: a URL or a path, perhaps
     relative and percent-encoded. `apply` adds those of the next two. Links within the workbook are left out."""
@@ -50,20 +52,14 @@ class Layout:
         That is SUM, SUBTOTAL, AGGREGATE or an addition such as C5+C9. A running balance does not count, nor
         does a row's own sum across, nor a formula that is filled down a column.
         """
-        filled_down = {
-            (row + step, column)
-            for row, column in self.sums
-            if all((row + step, column) in self.sums for step in range(_MOST_TOTALS_IN_A_ROW + 1))
-            for step in range(_MOST_TOTALS_IN_A_ROW + 1)
-        }
-        return {row for row, _ in self.sums - filled_down}
+        return _rows_unless_filled_down(self.sums)
 
     def note_formula(self, formula: str, row: int, column: int) -> bool:
         """Records a formula in A1 notation if it is a sum or a link, and says whether it was."""
         if parts := link_parts(formula):
             self.link_formulas[row, column] = parts
-        elif sums_above(formula, row, column):
-            self.sums.add((row, column))
+        elif last := last_row_summed(formula, row, column):
+            (self.sums if last < row else self.head_sums).add((row, column))
         else:
             return False
         return True
@@ -74,7 +70,15 @@ class Layout:
     def check(self, name: str, *, pending: int = 0) -> None:
         """Refuses a sheet as soon as its scan passes a limit. `pending` more cells may turn out broken."""
         check_size(name, self.cells)
-        marks = (self.broken, self.merged, self.hidden_rows, self.sums, self.links, self.link_formulas)
+        marks = (
+            self.broken,
+            self.merged,
+            self.hidden_rows,
+            self.sums,
+            self.head_sums,
+            self.links,
+            self.link_formulas,
+        )
         if pending + sum(map(len, marks)) + len(self.linked_areas) > MAX_MARKS:
             raise SpreadsheetError(
                 f"{name} is past the limit of {MAX_MARKS:,} merged areas, hidden rows, links, sums "
@@ -98,6 +102,7 @@ class Layout:
         grid.fill_merged(self.merged)
         grid.hidden_rows, grid.hidden_columns = self.hidden_rows, self.hidden_columns
         grid.totals_rows, grid.sum_rows, grid.links = self.totals_rows, self.sum_rows, self.links
+        grid.head_sum_rows = _rows_unless_filled_down(self.head_sums)
         grid.sides = self.sides
 
     def _complete_links(self, grid: Grid) -> None:
@@ -154,3 +159,14 @@ def walk_xml(
     while chunk := file.read(1 << 22):
         parser.Parse(chunk)
     parser.Parse(b"", True)
+
+
+def _rows_unless_filled_down(sums: set[Place]) -> set[int]:
+    steps = range(_MOST_TOTALS_IN_A_ROW + 1)
+    filled_down = {
+        (row + step, column)
+        for row, column in sums
+        if all((row + step, column) in sums for step in steps)
+        for step in steps
+    }
+    return {row for row, _ in sums - filled_down}

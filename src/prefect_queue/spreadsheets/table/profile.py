@@ -124,22 +124,19 @@ class Profile:
             # A is the code of the section that holds A1 and A2.
             below = self.columns[place][index + 1] if index + 1 in self.indexes else None
             is_stem = CODE in usual and kind == WORDS and type(below) is str and below.startswith(cell)
+            is_stem = is_stem and not TOTAL_OR_BALANCE.search(str(cell))
             is_own = index == self.indexes.start or cell != self.columns[place][index - 1]
             text = fold(cell) if type(cell) is str else ""
             fits = is_name or is_stem or kind in usual
             entries.append(Entry(place, cell, text, kind, fits, is_name, is_own))
         return Row(index, entries, len(entries) < self.usual_size, self.follows_gap(index), self.naming)
 
-    def lacks_code_or_date(self, index: int) -> bool:
-        """Whether a thin row has no code or date where the row above has one."""
-        is_thin = self.sizes[index] < self.usual_size and index > self.indexes.start
-        return is_thin and any(
-            cells[index] is None and cells[index - 1] is not None for cells in self._with_codes_or_dates
-        )
+    def neighbours(self, index: int) -> list[int]:
+        return [other for other in (index - 1, index + 1) if other in self.indexes]
 
-    @cached_property
-    def _with_codes_or_dates(self) -> list[list[Cell]]:
-        return [cells for cells, kinds in zip(self.columns, self.kinds, strict=True) if kinds & {CODE, DATE}]
+    def is_repeated(self, index: int, entry: Entry) -> bool:
+        """Whether the row above or the row below has the same, as each row of a statement has its account."""
+        return any(self.columns[entry.place][other] == entry.cell for other in self.neighbours(index))
 
     def follows_gap(self, index: int) -> bool:
         return index > self.indexes.start and self.grid.rows[index] - self.grid.rows[index - 1] > 1

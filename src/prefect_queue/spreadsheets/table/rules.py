@@ -10,6 +10,7 @@ A row that looks unlike its neighbours without such proof is in doubt. All other
 
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table import words
+from prefect_queue.spreadsheets.table.blank_totals import BlankTotals
 from prefect_queue.spreadsheets.table.groups import group_name
 from prefect_queue.spreadsheets.table.kinds import CODE, WORDS
 from prefect_queue.spreadsheets.table.model import TOTALS, Doubt, Rule, Verdict
@@ -36,8 +37,12 @@ class Rules:
 
     def verdicts(self) -> dict[int, Rule | Doubt]:
         """Under their indexes, in order, the rows that are not plainly data."""
-        for index in self._suspects.indexes:
-            if verdict := self._judge(self._profile.row(index)):
+        blank_totals = BlankTotals(self._profile, self._sums).indexes()
+        for index in sorted(blank_totals.union(self._suspects.indexes)):
+            verdict = self._judge(self._profile.row(index))
+            if index in blank_totals and verdict in (None, Doubt.UNLIKE, Doubt.CONTINUATION):
+                verdict = Doubt.TOTAL
+            if verdict:
                 self._verdicts[index] = verdict
                 if verdict is not Doubt.UNLIKE and verdict is not Doubt.CONTINUATION:
                     self._not_summed.add(index)
@@ -115,8 +120,6 @@ class Rules:
         is_last = index >= profile.last_full
         if index == profile.indexes.start and _numbers_the_columns(row):
             return Doubt.HEADER
-        if self._has_only_its_groups_key(row) and self._sums.adds_up(index, row.numbers):
-            return Doubt.TOTAL
         is_lone_lead = [entry.place for entry in row.entries] == [profile.lead]
         if is_lone_lead and not is_last and len(self._totals.groups) > 1:
             return Doubt.UNLIKE  # Among the names of groups, O2 is likelier one of them than a reference.
@@ -157,12 +160,6 @@ class Rules:
         misfits_allowed = 0 if row.is_thin else 1
         is_odd = not row.names or row.misfits > misfits_allowed or (is_last and row.follows_gap)
         return Doubt.UNLIKE if is_odd else None
-
-    def _has_only_its_groups_key(self, row: Row) -> bool:
-        """As a subtotal in SAP: the vendor of the row above, and no document or date."""
-        keys = [*row.codes, *row.names, *row.dates]
-        is_bare = keys and not any(entry.is_own for entry in keys)
-        return bool(is_bare) and not self._lines and self._profile.lacks_code_or_date(row.index)
 
     def _is_nameless(self, row: Row) -> bool:
         """It lacks what names the row above. At the end, a name where a code is usual may be a label."""

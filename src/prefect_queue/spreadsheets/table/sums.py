@@ -1,10 +1,12 @@
-"""Whether a row's amount is the sum of the rows above it."""
+"""Whether a row's amount is the sum of other rows."""
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import time, timedelta
+from itertools import product
 
 from prefect_queue.spreadsheets.grid import Cell
 from prefect_queue.spreadsheets.table.profile import NUMBER, Entry, Profile, Row
@@ -34,6 +36,7 @@ class Sums:
     def __init__(self, profile: Profile, not_data: Container[int]) -> None:
         self._profile, self._not_data = profile, not_data
         self._running: dict[tuple[int, str | None], _Running] = {}
+        self._by_code: dict[tuple[int, int, str], dict[Cell, float]] = {}
 
     def adds_up(self, index: int, entries: list[Entry], *, least: int = 1) -> bool:
         """Whether the largest entry sums at least so many rows, since the top, a gap or a row that is no data.
@@ -61,12 +64,36 @@ class Sums:
         ]
         return len(like) >= least and self._is_sum_of(like, row.numbers)
 
+    def adds_up_its_code(self, row: Row, totals: Container[int]) -> bool:
+        """Whether the largest amount sums the rows that share a code with it, wherever they are."""
+        entry, columns = max(row.numbers, key=_magnitude), self._profile.columns
+        for code, mark in product(row.codes, _marks(entry)):
+            if not (amount := _amount(entry.cell, mark)):
+                continue
+            if (key := (code.place, entry.place, mark)) not in self._by_code:
+                sums = self._by_code[key] = defaultdict(float)
+                wanted = {columns[code.place][index] for index in self._profile.indexes if index in totals}
+                for index in self._profile.indexes:
+                    if (cell := columns[code.place][index]) in wanted and index not in totals:
+                        sums[cell] += _amount(columns[entry.place][index], mark)
+            if math.isclose(amount, self._by_code[key][code.cell], abs_tol=0.011):
+                return True
+        return False
+
+    def terms(self, indexes: list[int], entries: list[Entry]) -> int:
+        """How many of these rows have an amount, if the largest entry is their sum. Otherwise 0."""
+        entry = max(entries, key=_magnitude, default=None)
+        if entry is None or not self._is_sum_of(indexes, [entry]):
+            return 0
+        cells = self._profile.columns[entry.place]
+        return sum(any(_amount(cells[index], mark) for mark in MARKS) for index in indexes)
+
     def _is_sum_of(self, indexes: list[int], entries: list[Entry]) -> bool:
         for entry in entries:
             cells = self._profile.columns[entry.place]
             for mark in _marks(entry):
-                total = sum(_amount(cells[index], mark) for index in indexes)
-                if (amount := _amount(entry.cell, mark)) and math.isclose(amount, total, abs_tol=0.011):
+                amount, terms = _amount(entry.cell, mark), (_amount(cells[i], mark) for i in indexes)
+                if amount and math.isclose(amount, sum(terms), abs_tol=0.011):
                     return True
         return False
 

@@ -35,6 +35,8 @@ class Suspects:
         """The rows in which something like "total" is written."""
         self.totalled: set[frozenset[str] | None] = set()
         """What those labels name besides."""
+        self._unlike_suppliers: set[int] = set()
+        """The labelled rows that say just total, or what no other row says. A code does not clear these."""
         self._find_labels()
         self.repeated_headers = {index for line in header for index in self._repeats(line, header.start)}
         self.run_together = self._run_together()
@@ -50,10 +52,10 @@ class Suspects:
         gaps = (index for index, (a, b) in enumerate(pairwise(grid.rows), 1) if b - a > 1)
         self.after_gaps = [index for index in gaps if index > indexes.start and not is_plain(index)]
         thin = [index for index in self.after_gaps if profile.sizes[index] < profile.usual_size]
-        marked = [grid.position(row) for row in grid.totals_rows | grid.sum_rows]
+        marked = [grid.position(row) for row in grid.totals_rows | grid.sum_rows | grid.head_sum_rows]
         ends = [indexes.start, *range(profile.last_full - _LAST_ROWS, indexes.stop)]
         found = {*filterfalse(is_plain, self.labelled), *self.repeated_headers, *thin, *marked, *ends, *odd}
-        found.update(i for i in indexes[1:] if cells[i] == cells[i - 1] and profile.lacks_code_or_date(i))
+        found |= self._unlike_suppliers
         self.indexes = sorted(index for index in found if index is not None and index in indexes)
 
     def second_table(self, answered: set[int]) -> int | None:
@@ -148,7 +150,12 @@ class Suspects:
             everything = "".join(texts).lower()
             if any(stem in everything for stem in words.STEMS):
                 labels = set(filter(words.TOTAL_OR_BALANCE.search, texts))
-                self.labelled.update(index for index in self._profile.indexes if cells[index] in labels)
+                rows = [index for index in self._profile.indexes if cells[index] in labels]
+                counts = Counter(str(cells[index]) for index in rows)
+                odd = {text for text in counts if words.beside_total(fold(text)) == frozenset()}
+                odd.update(text for text, count in counts.items() if count == 1)
+                self.labelled.update(rows)
+                self._unlike_suppliers.update(index for index in rows if cells[index] in odd)
                 self.totalled.update(words.beside_total(fold(label)) for label in labels)
 
     def _repeats(self, line: int, titles: int) -> list[int]:

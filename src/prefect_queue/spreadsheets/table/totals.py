@@ -4,7 +4,6 @@ from collections.abc import Container
 
 from prefect_queue.spreadsheets.names import fold, words_of
 from prefect_queue.spreadsheets.table import words
-from prefect_queue.spreadsheets.table.kinds import CODE
 from prefect_queue.spreadsheets.table.model import Doubt, Rule, Verdict
 from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Entry, Profile, Row
 from prefect_queue.spreadsheets.table.sums import Sums, measures
@@ -33,10 +32,13 @@ class Totals:
         grid = self._profile.grid
         if grid.rows[row.index] in grid.totals_rows:
             return Rule.MARKED_TOTAL
-        if grid.rows[row.index] not in grid.sum_rows:
+        sums_below = grid.rows[row.index] in grid.head_sum_rows
+        if not sums_below and grid.rows[row.index] not in grid.sum_rows:
             return None
-        if label and self.is_just_total(row, label):
+        if label and self.is_just_total(row, label) and not (sums_below and row.codes):
             return Rule.MARKED_TOTAL
+        if sums_below:  # The rows below may need its other cells, such as their supplier.
+            return Doubt.TOTAL
         # An invoice's amount may be typed as the sum of two others.
         return Doubt.TOTAL if any(entry.is_own for entry in row.codes + row.dates) else Rule.MARKED_TOTAL
 
@@ -46,8 +48,7 @@ class Totals:
         if is_described or any(code.is_own for code in row.codes):
             if label.place == self._profile.lead and not label.fits:
                 return Doubt.TOTAL
-            has_code = any(entry.kind == CODE for entry in row.codes)
-            return Doubt.TOTAL if row.is_thin and not has_code and self._sums_several(row) else None
+            return Doubt.TOTAL if self._adds_up_despite_its_code(row, is_just_total) else None
         adds_up = self._adds_up(row)
         # Where names go, beside a date or another name of its own, Total may be a supplier.
         is_dated = any(date.is_own or not row.is_thin for date in row.dates)
@@ -78,11 +79,15 @@ class Totals:
     def is_balance(self, row: Row) -> bool:
         label = next((entry for entry in row.entries if words.BALANCE.search(entry.text)), None)
         found = measures(row) if label else []
-        if not (row.numbers or found) or any(code.is_own and code not in found for code in row.codes):
+        if not (row.numbers or found):
+            return False
+        own = [entry for entry in row.entries if not self._profile.is_repeated(row.index, entry)]
+        if any(code in own and code not in found for code in row.codes):
             return False
         if label is None:
             return self._moves_nothing(row)
-        return row.is_thin or (bool(words.BALANCE.match(label.text)) and not self._own_names(row, label))
+        is_named = any(name in own for name in self._own_names(row, label))
+        return row.is_thin or (bool(words.BALANCE.match(label.text)) and not is_named)
 
     def _moves_nothing(self, row: Row) -> bool:
         """In a statement, whatever its label: its only amount is in the column of the running balance."""
@@ -113,6 +118,14 @@ class Totals:
         if index == self._profile.indexes.start:
             return sums.adds_up_below(index, row.numbers, self._labelled)
         return sums.adds_up(index, row.numbers) or sums.counts(index, row.numbers)
+
+    def _adds_up_despite_its_code(self, row: Row, is_just_total: bool) -> bool:
+        """Totals get line numbers and account codes too, so only the sum tells them from a supplier."""
+        if not is_just_total:  # With a code, a date and no blank, Total Energies adds up by chance.
+            return (row.is_thin or not row.dates) and self._sums_several(row)
+        if row.index == self._profile.indexes.start and self._adds_up(row):
+            return True
+        return self._sums_several(row) or self._sums.adds_up_its_code(row, self._labelled)
 
     def _sums_several(self, row: Row) -> bool:
         return self._sums.adds_up(row.index, row.numbers, least=2)
