@@ -742,3 +742,27 @@ def test_a_supplier_named_total_is_kept_beside_other_text(sheet, others):
 def test_a_balance_a_count_or_a_wrong_total_in_text_is_doubted(sheet, last):
     rows = [["Alfa", "Lugo", "20,00 kr"], ["Beta", "Vigo", "35,00 kr"], ["Sol", "Lugo", "7,00 kr"], last]
     assert [fault.row for fault in read(sheet([["nombre", "ciudad", "valor"], *rows])).faults] == [5]
+
+
+USERS = (
+    "Ana Ruiz;Sales;;\nLuis Gil;Finance;Bo;\n\nEva Sanz;Sales;Al;new\nTom Lee;IT;Bo;remote\nJo Smith;IT;Bo;\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (f"Name;Department;Manager;\n{USERS}", [2, 3, 5, 6, 7]),
+        ("Open invoices\nInvoice;Supplier;Status;\nF-100;Alfa;Open;call\n", [3]),
+    ],
+)
+def test_a_comment_under_no_title_does_not_make_its_row_the_header(saved, text, rows):
+    assert [item.source_row for item in read(saved(text), reference=False).items] == rows
+
+
+@pytest.mark.parametrize(
+    "text", [f"Nimi;Osasto;Esimies;\n{USERS}", "Avoimet\nLasku;Toimittaja;Tila;\nF-100;Alfa;Auki;soita\n"]
+)
+def test_in_an_unknown_language_that_header_is_asked_for(saved, text):
+    with pytest.raises(SpreadsheetError, match="say where the header is"):
+        read(saved(text), reference=False)

@@ -43,6 +43,8 @@ def find_header(grid: Grid, named: list[str]) -> int | None:
     rows = [grid.row(index) for index in range(depth)]
     shapes = [_shape(row) for row in rows]
     likeliest = _above_its_series(_by_shape(grid.rows, rows, shapes), rows, shapes)
+    if likeliest is not None:
+        likeliest = _unless_data(likeliest, rows, shapes)
     if likeliest is not None and _holds_addresses(rows[likeliest : likeliest + 2]):
         likeliest = None
     wanted = set(map(fold, named))
@@ -139,6 +141,28 @@ def _by_shape(numbers: list[int], rows: list[list[Cell]], shapes: list[_Shape]) 
             is_data = _is_only_wider(rows[header], rows[header - 1], rows[header + 1 :])
             return header - 1 if is_data else header
     return header
+
+
+def _unless_data(header: int, rows: list[list[Cell]], shapes: list[_Shape]) -> int | None:
+    """A comment under no title makes a row of data fuller than the header above it, so fullness needs checking."""
+    cells, size = filled(rows[header]), shapes[header].size
+    rivals = [
+        index
+        for index, shape in enumerate(shapes[:header])
+        if size > shape.size > max(1, size / 2) and not (shape.values or shape.has_caption)
+    ]
+    # Over figures, a row of words is told from the data without this.
+    is_over_figures = any(shape.values for shape in shapes[header + 1 : header + 3])
+    if not rivals or is_over_figures or any(_is_title(cell) for _, cell in cells if kind_of(cell) == WORDS):
+        return header
+    titled = [i for i in rivals if 2 * sum(_is_title(cell) for _, cell in filled(rows[i])) > shapes[i].size]
+    # In any language, a title is not also a value of its column, and a code over no rows is no title.
+    others = [row for row in rows[rivals[0] + 1 :] if row != rows[header]]
+    recurs = any(row[place] == cell for row in others for place, cell in cells)
+    is_like_data = recurs or (header == len(rows) - 1 and CODE in map(kind_of, rows[header]))
+    if titled and is_like_data:
+        return titled[0]
+    return None if titled or is_like_data else header
 
 
 def _is_only_wider(row: list[Cell], above: list[Cell], below: list[list[Cell]]) -> bool:
