@@ -244,3 +244,15 @@ def test_a_new_group_is_asked_about_where_like_items_have_none(store, csv_file):
         dispatch(store, groups("Ana", "Luis", "Eva"), "q", ReadOptions(keep_rows=[7], **options)).added == 1
     )
     assert dispatch(store, groups("Ana", "Luis", "Eva"), "q", ReadOptions(**options)).added == 0
+
+
+@pytest.mark.parametrize(
+    ("reference", "keys"), [("numero", None), (False, None), ("{numero}-{monto}", ["17-100", "18-50"])]
+)
+def test_padded_rows_that_now_have_lines_are_asked_about(store, padded_xls, reference, keys):
+    queue_bare(store, padded_xls, reference, keys)
+    options = {"reference": "numero", "lines": ["monto"]}
+    with pytest.raises(BadRows, match=r"(?s)!2: may be in the queue already.*!3: may be in the queue"):
+        dispatch(store, padded_xls, "q", ReadOptions(**options))
+    assert dispatch(store, padded_xls, "q", ReadOptions(**options, keep_rows=[2], skip_rows=[3])).added == 1
+    assert dispatch(store, padded_xls, "q", ReadOptions(**options, skip_rows=[3])).added == 0

@@ -20,6 +20,7 @@ from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.orchestrator import refuse_transactions
 from prefect_queue.spreadsheets.reader import Reading, read_table
+from prefect_queue.spreadsheets.recognition.bare_numbers import rows_under_other_bare_references
 from prefect_queue.spreadsheets.recognition.earlier_items import EarlierItems
 from prefect_queue.spreadsheets.recognition.imported_rows import refuse_imported_rows
 from prefect_queue.spreadsheets.recognition.matching_rows import MatchingRows
@@ -162,8 +163,9 @@ class Preparer:
         """Holds a reading against what the queue has already."""
         store, name, options = self.store, self.queue_name, found.options
         batches = recent_batches(store, name)
-        if any(map(is_of_first_release, batches)) and not (options.again or options.lines):
+        if any(map(is_of_first_release, batches)) and not options.again:
             EarlierItems(store, name, reading, batches).restore(found.table, options, self.transform)
+            reading.ask(rows_under_other_bare_references(store, name, found, reading, batches), options)
         reading.ask(respelled_rows(store, name, reading), options)
         reading.ask(rows_with_written_dates(store, name, found.table, reading, batches), options)
         reading.notes += self._warnings_of_exposure(reading)

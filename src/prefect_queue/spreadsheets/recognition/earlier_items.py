@@ -23,6 +23,7 @@ from prefect_queue.spreadsheets.grid import Padded
 from prefect_queue.spreadsheets.item_builder import ItemBuilder, Transform
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.reader import Reading
+from prefect_queue.spreadsheets.recognition.bare_numbers import without_padding
 from prefect_queue.spreadsheets.recognition.earlier_ways import spelling
 from prefect_queue.spreadsheets.table import Table
 from prefect_queue.spreadsheets.values.cells import as_text
@@ -71,7 +72,7 @@ class EarlierItems:
 
     def restore(self, table: Table, options: ReadOptions, transform: Transform | None) -> None:
         """Gives each row of the reading the form that it has in the queue, or asks about it."""
-        if self._reading.is_reshaped:
+        if self._reading.is_reshaped and not options.lines:  # That release made no item with lines.
             self._restore_as_written(table, options, transform)
         if unpadded := _unpadded(table, options, transform):
             self._restore_unpadded(unpadded, options)
@@ -212,14 +213,10 @@ def _builder_as_written(table: Table, options: ReadOptions, transform: Transform
 
 def _unpadded(table: Table, options: ReadOptions, transform: Transform | None) -> dict[_Row, _Unpadded]:
     """Each row that has a padded number."""
-    padded = [column.cells for column in table.columns if Padded in map(type, column.cells)]
-    if not padded:
+    if (bare := without_padding(table)) is None:
         return {}
-    columns = [
-        replace(column, cells=[cell.number if type(cell) is Padded else cell for cell in column.cells])
-        for column in table.columns
-    ]
-    builder = _builder_as_written(replace(table, columns=columns), options, transform)
+    padded = [column.cells for column in table.columns if Padded in map(type, column.cells)]
+    builder = _builder_as_written(bare, options, transform)
     items = builder.items()
     return {
         (table.sheet_of(index) if table.parts else None, row): _Unpadded(reference, items.get(index))
