@@ -6,6 +6,7 @@ import pytest
 
 from prefect_queue.core.items import new_item
 from prefect_queue.spreadsheets import BadRows, ReadOptions, dispatch, export_items
+from tests.support.exports import csv_rows
 from tests.support.other_workbooks import saved_as
 from tests.support.sheets import write_csv, write_xlsx
 
@@ -256,3 +257,29 @@ def test_padded_rows_that_now_have_lines_are_asked_about(store, padded_xls, refe
         dispatch(store, padded_xls, "q", ReadOptions(**options))
     assert dispatch(store, padded_xls, "q", ReadOptions(**options, keep_rows=[2], skip_rows=[3])).added == 1
     assert dispatch(store, padded_xls, "q", ReadOptions(**options, skip_rows=[3])).added == 0
+
+
+def exported(store, source, folder):
+    export_items(store, "q", folder / "out.csv", source=source)
+    return [(row["status"], row["error"]) for row in csv_rows(folder / "out.csv")]
+
+
+@pytest.mark.parametrize("is_dispatched_again", [False, True])
+@pytest.mark.parametrize(("reference", "keys"), [("numero", None), (False, None), ("monto", ["100", "50"])])
+def test_padded_rows_show_the_results_of_their_bare_items(
+    store, padded_xls, tmp_path, reference, keys, is_dispatched_again
+):
+    queue_bare(store, padded_xls, reference, keys)
+    store.set_transaction_status(store.get_queue_item("q"), "successful")
+    if is_dispatched_again:
+        dispatch(store, padded_xls, "q", ReadOptions(reference=reference))
+    assert exported(store, padded_xls, tmp_path) == [("successful", ""), ("new", "")]
+
+
+def test_a_padded_row_claims_no_bare_item_that_may_be_anothers(store, tmp_path):
+    rows = [(17, 8001, 999), (18, 28001, 50), (18, 28001, 50), (19, 8001, 7)]
+    path = write_padded(tmp_path / "a.xlsx", rows, "FFAF")
+    queue_bare(store, path, "numero")
+    told = exported(store, path, tmp_path)
+    assert told[0] == ("differs (new)", "The item has monto 100.")
+    assert [status for status, _ in told[1:]] == ["unclear", "unclear", "not queued"]

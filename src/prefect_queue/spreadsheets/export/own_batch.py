@@ -11,6 +11,7 @@ from prefect_queue.core.content import encode
 from prefect_queue.core.items import Batch, QueueItem
 from prefect_queue.core.messages import Mention
 from prefect_queue.facade import Store
+from prefect_queue.spreadsheets.export.bare_items import BareItems
 from prefect_queue.spreadsheets.export.like_rows import renumber_like_rows
 from prefect_queue.spreadsheets.export.source_rows import SourceRows, read_rows
 from prefect_queue.spreadsheets.faults import SpreadsheetError
@@ -95,6 +96,7 @@ def read_as_dispatched(
     else:
         own = [batch for batch in batches if batch.id == batch_id]
     of_own = NumberedItems(store, queue_name, own)
+    bare = BareItems(store, queue_name, batches)
     readings: list[_Reading] = []
     tried, errors = [], []
     for group in (own_ways, other_ways, given_ways):
@@ -103,8 +105,8 @@ def read_as_dispatched(
                 options = replace(ReadOptions.from_json(way.options), model=given and given.model)
                 its_batches = [batch for batch in files if batch.id in way.batches]
                 queued = NumberedItems(store, queue_name, its_batches, prefers_repeats=True)
-                rows = _rows(of_own, source, options)
-                versions = [*_respelled(of_own, source, options, rows.whole, overrides), rows]
+                rows = _rows(of_own, bare, source, options)
+                versions = [*_respelled(of_own, bare, source, options, rows.whole, overrides), rows]
                 its_readings = [_reading(queued, each, way, batch_id) for each in versions]
             except SpreadsheetError as error:
                 errors.append(error)
@@ -186,12 +188,12 @@ def _ways(batches: list[Batch], overrides: dict[str, Any], source: Path) -> list
     return list(ways.values())
 
 
-def _rows(queued: NumberedItems, source: Path, options: ReadOptions) -> SourceRows:
+def _rows(queued: NumberedItems, bare: BareItems, source: Path, options: ReadOptions) -> SourceRows:
     """Rows are skipped by their numbers, so once they are sorted anew, that may skip some that were queued."""
-    rows = read_rows(source, options)
+    rows = bare.restore(read_rows(source, options))
     if options.skip_rows:
         with suppress(SpreadsheetError):
-            every = read_rows(source, replace(options, skip_rows=[]))
+            every = bare.restore(read_rows(source, replace(options, skip_rows=[])))
             skipped = {each for _, each in every.references()} - {each for _, each in rows.references()}
             sample = sorted(skipped)[:: len(skipped) // _SKIPPED_LOOKED_UP + 1]
             if queued.find(sample):
@@ -200,14 +202,19 @@ def _rows(queued: NumberedItems, source: Path, options: ReadOptions) -> SourceRo
 
 
 def _respelled(
-    queued: NumberedItems, source: Path, options: ReadOptions, table: Table, given: dict[str, Any]
+    queued: NumberedItems,
+    bare: BareItems,
+    source: Path,
+    options: ReadOptions,
+    table: Table,
+    given: dict[str, Any],
 ) -> Iterator[SourceRows]:
     """The rows without a spelling that they contradict, as when the file was saved in another country."""
     spellings = contradicted(table, options.parsed_types(), options.decimal, options.date_order)
     if wrong := set(spellings) - given.keys():
         without: dict[str, Any] = dict.fromkeys(wrong)
         with suppress(SpreadsheetError):
-            if not (rows := _rows(queued, source, replace(options, **without))).problem:
+            if not (rows := _rows(queued, bare, source, replace(options, **without))).problem:
                 yield rows
 
 

@@ -144,7 +144,10 @@ class RowResults:
         found = self._comparison.differences(self._as_queued(rows.content(indexes)), item, typed)
         if found and (written := rows.as_written(indexes[0])):
             with suppress(LookupError, TypeError):  # A transform may be written for today's content only.
-                return [] if self._comparison.holds(item, self._as_queued(written)) else found
+                found = [] if self._comparison.holds(item, self._as_queued(written)) else found
+        if found and (bare := rows.without_padding(indexes[0], item.batch)):
+            with suppress(LookupError, TypeError):
+                found = min(found, self._comparison.differences(self._as_queued(bare), item, typed), key=len)
         return found
 
     def _as_queued(self, content: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,9 @@ class SourceRows:
     """Earlier batches' items are not these rows', which a stopped dispatch was queuing again."""
     typed_fields: dict[int | None, set[str]] = field(default_factory=dict)
     """Each batch's. They were fields at the dispatch, even for an item that lacks them, as a default makes it."""
+    bare: Mapped | None = None
+    """The rows without their padding, as the items of `bare_batches` may hold them."""
+    bare_batches: set[int] = field(default_factory=set)
 
     def references(self) -> Iterator[tuple[int, str]]:
         """Each row that has a reference, or is a line of an item that has one."""
@@ -71,6 +74,12 @@ class SourceRows:
     def as_written(self, index: int) -> dict[str, Any] | None:
         """What the first release queued for a row, if that can differ from its content today."""
         return self._as_written and {name: cells[index] for name, cells in self._as_written.items()}
+
+    def without_padding(self, index: int, batch: int | None) -> dict[str, Any] | None:
+        """What that batch queued for a row, if it may have seen no padding."""
+        if self.bare is None or self.bare.line_fields or batch not in self.bare_batches:
+            return None
+        return {name: cells[index] for name, cells in self.bare.content.items()}
 
     def note_typed_fields(self, batches: list[Batch]) -> None:
         """The rows' own options stand in, under None, for the batch of an item that came from no file."""
