@@ -3,6 +3,7 @@
 import random
 import shutil
 import struct
+from xml.sax.saxutils import quoteattr
 from zipfile import ZipFile
 
 import pytest
@@ -14,6 +15,7 @@ from prefect_queue.spreadsheets.formats.binary_records import xls_records
 from tests.support.other_workbooks import record, saved_as, wide_text, write_xlsb
 from tests.support.sheets import grid_of, read, rewrite, values, write_xlsx
 
+LAKHS = r'[>=10000000]##\,##\,##\,##0.00" {0}";[>=100000]##\,##\,##0.00" {0}";##,##0.00" {0}"'
 # A format, a number, and the cell and side that they make.
 CASES = [
     ("00000", 8001, "08001", None),
@@ -41,6 +43,11 @@ CASES = [
     ('""0.00" Cr"', 50.25, 50.25, "cr"),
     ('#,##0.00 "Cr"', 1234.567, 1234.567, "cr"),
     ('0.00" Dr";0.00" Cr"', -5, -5, None),
+    ('General" Cr"', 12.5, 12.5, "cr"),
+    (LAKHS.format("Cr"), 1234567.5, 1234567.5, "cr"),
+    (LAKHS.format("Dr"), 12.5, 12.5, "dr"),
+    ('0.00" Dr"_);-0.00" Dr"_);"-";@', 12.5, 12.5, "dr"),
+    ('[>=10000000]0.00" Cr";0.00', 12.5, 12.5, None),
     ("#,##0.00 USD", 100.5, 100.5, None),
     ("#,##0.00 USD", -0.07, -0.07, None),
     ("#,##0.00 USD", -3, -3, None),
@@ -106,6 +113,21 @@ def test_each_format_reads_alike_in_xlsb(tmp_path):
     cells = b"".join(row(number, case[1]) for number, case in enumerate(CASES))
     grid = grid_of(write_xlsb(tmp_path / "a.xlsb", cells, codes=[case[0] for case in CASES]))
     assert shown(grid, 1) == shown(grid, 2) == [case[2:] for case in CASES]
+
+
+@pytest.mark.parametrize("code", ['0.00" {0}"', 'General" {0}"', LAKHS])
+def test_credits_and_debits_in_xml_2003(saved, code):
+    styles, rows = "", '<Row><Cell><Data ss:Type="String">monto</Data></Cell></Row>'
+    for side in ("Dr", "Cr"):
+        styles += f'<Style ss:ID="{side}"><NumberFormat ss:Format={quoteattr(code.format(side))}/></Style>'
+        rows += f'<Row><Cell ss:StyleID="{side}"><Data ss:Type="Number">50</Data></Cell></Row>'
+    space = '"urn:schemas-microsoft-com:office:spreadsheet"'
+    sheet = f'<Worksheet ss:Name="a"><Table>{rows}</Table></Worksheet>'
+    book = f"<Workbook xmlns={space} xmlns:ss={space}><Styles>{styles}</Styles>{sheet}</Workbook>"
+    path = saved(book.encode(), "a.xls")
+    with pytest.raises(SpreadsheetError, match="marks amounts with CR or DR"):
+        read(path)
+    assert values(path, negative="cr") == [[50], [-50]]
 
 
 def test_packed_numbers_in_xlsb(tmp_path):

@@ -4,7 +4,10 @@ import re
 
 _FORMAT_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$-[^\]]*\]|_.|([-/ ()]|(?<=000)\.(?=000[.\\-]))|(.)')
 _LITERAL_OR_BRACKETS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
-_SIDE = re.compile(r"[^;]*[0#] *(cr|dr)\.? *", re.IGNORECASE)
+_SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
+_DIGITS = re.compile(r"[0#]|general", re.IGNORECASE)
+_NO_TEXT = re.compile(r'[_*].|\[[^\]]*\]|["\\]')
+_SIDE = re.compile(r".*(?:[0#]|general) *(cr|dr)\.? *", re.IGNORECASE)
 _NUMBER = re.compile(r"^(?:[0#]+|general) [^/:.-]*$|^[a-z]{2,3}(?:\. | ?)[0#]+(?:;|$)|#0|0\.0")
 
 
@@ -34,5 +37,9 @@ def only_seems_a_date(code: str) -> bool:
 
 def side_shown(code: str) -> str | None:
     """The "cr" or "dr" that a format puts after every number, which is all the sign that Tally's amounts have."""
-    side = _SIDE.fullmatch(code[:255].replace('"', "").replace("\\", ""))
-    return side[1].lower() if side else None
+    sides = set()
+    for section in _SECTION.findall(code[:255]):  # Lakhs and crores each have their own.
+        if _DIGITS.search(_LITERAL_OR_BRACKETS.sub("", section)):
+            side = _SIDE.fullmatch(_NO_TEXT.sub("", section))
+            sides.add(side[1].lower() if side else None)
+    return sides.pop() if len(sides) == 1 else None

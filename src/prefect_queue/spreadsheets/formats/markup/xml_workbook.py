@@ -16,7 +16,7 @@ from prefect_queue.spreadsheets.formats.markup.sheet import (
     check_sheets,
     too_wide,
 )
-from prefect_queue.spreadsheets.formats.number_formats import padding_literals
+from prefect_queue.spreadsheets.formats.number_formats import padding_literals, side_shown
 from prefect_queue.spreadsheets.formats.strict_dates import iso_value
 from prefect_queue.spreadsheets.grid import EXACT_DIGITS, NO_RESULT, Cell, check_size
 from prefect_queue.spreadsheets.names import Area, column_letters
@@ -170,7 +170,9 @@ class _Workbook:
             layout.note_formula(_as_a1(formula.removeprefix("="), row, column), row, column)
 
     def _formatted(self, number: float, code: str) -> Cell:
-        padding, is_date = _meaning(code)
+        padding, side, is_date = _meaning(code)
+        if side:
+            self._sheet.layout.sides.setdefault(self._column, {})[self._row] = side
         if padding:
             self._sheet.layout.padded.setdefault((self._column, padding), array("q")).append(self._row)
         elif is_date and 0 <= number <= _LAST_DAY:
@@ -186,13 +188,15 @@ def _local(name: str) -> str:
 
 
 @lru_cache(maxsize=1000)
-def _meaning(code: str) -> tuple[tuple[str, ...] | None, bool]:
-    """A number format's padding, and whether it shows a date or a time."""
+def _meaning(code: str) -> tuple[tuple[str, ...] | None, str | None, bool]:
+    """A number format's padding, its Cr or Dr, and whether it shows a date or a time."""
+    if side := side_shown(code):
+        return padding_literals(code), side, False
     if not code or _NAMED_NUMBERS.fullmatch(code):
-        return None, False
+        return None, None, False
     from openpyxl.styles.numbers import is_date_format
 
-    return padding_literals(code), is_date_format(code[:255])
+    return padding_literals(code), None, is_date_format(code[:255])
 
 
 def _stretch(attributes: dict[str, str], more: str, previous: int) -> tuple[int, int]:
