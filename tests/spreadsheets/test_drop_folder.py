@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from prefect_queue import StoreUnavailable
+from prefect_queue import InvalidInput, StoreUnavailable
 from prefect_queue.spreadsheets import ReadOptions, SpreadsheetError, dispatch, empty_folder, read_items
 from tests.support.command_line import PROGRAM, environment_without_prefect
 from tests.support.sheets import HEADER, INVOICES, write_csv
@@ -161,3 +161,13 @@ def test_an_item_with_too_many_files_is_a_bad_row(inbox):
     reading = read_items(write_csv(inbox / "a.csv", rows), options)
     assert [item.reference for item in reading.items] == ["F-1"]
     assert [(fault.cell, "100 files" in fault.problem) for fault in reading.faults] == [("B3", True)]
+
+
+def test_a_folder_refuses_to_skip_hidden_rows(store, tmp_path):
+    store.create_queue("filtered")
+    (file := tmp_path / "a.csv").write_text("numero,monto\nF-1,5\n")
+    with pytest.raises(InvalidInput, match="is for one file, not for a folder"):
+        empty_folder(store, tmp_path, "filtered", ReadOptions(reference="numero", hidden="skip"), quiet=0)
+    assert file.exists()
+    options = ReadOptions(reference="numero", hidden="include")
+    assert empty_folder(store, tmp_path, "filtered", options, pattern="a.csv", quiet=0).done[0].added == 1

@@ -134,6 +134,17 @@ def _check(folder: Path, options: ReadOptions, files_root: Folder | None) -> Non
     for name in ("again", "keep_rows", "skip_rows"):
         if getattr(options, name):
             raise InvalidInput(Message(Mention(name), " is for one file, not for a folder."))
+    if options.hidden == "skip":  # Any file may have been left filtered by mistake.
+        raise InvalidInput(
+            Message(
+                Mention("hidden", "skip"),
+                " is for one file, not for a folder. Give ",
+                Mention("hidden", "include"),
+                ", and say which rows no file should queue with ",
+                Mention("skip_where"),
+                ".",
+            )
+        )
 
 
 def _read(preparer: Preparer, file: Path, options: ReadOptions) -> Prepared | Exception:
