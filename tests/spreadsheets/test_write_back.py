@@ -631,3 +631,24 @@ def test_old_results_beside_rows_that_are_not_read_are_emptied(store, export, sh
     assert [row[3:8] for row in rows] == [[None] * 5] * 3
     assert (rows[0][2], rows[0][9]) == (900, "mine")
     assert "new" in rows_of(refreshed, february.title)[10]
+
+
+@pytest.mark.parametrize("area", [None, "A1:C2", "A10:C"])
+def test_a_typed_status_is_kept_and_old_results_below_it_are_emptied(store, export, xlsx, area):
+    copy = export("resultados.xlsx", source=work(store, xlsx(TABLE)))
+    book = load_workbook(copy)
+    book.active["D3"] = "paid by hand"
+    if area:
+        for row, cells in enumerate([[*HEADER, "fase", "nota"], ["G-1", "Sol", 300, "new", "mine"]], 10):
+            for column, cell in enumerate(cells, 1):
+                book.active.cell(row, column, cell)
+    book.save(copy)
+
+    rows = rows_of(export(source=copy, options=ReadOptions(reference="numero", range=area)), "Facturas")
+
+    assert rows[2][3:5] == ["paid by hand", 1]
+    assert rows[3][3:8] == [None] * 5
+    if area:
+        assert rows[10][3:5] == ["new", "mine"]
+    else:
+        assert [row[8] for row in rows] == ["queue status", "successful", "failed", "new"]

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from prefect_queue.core.items import Batch
 from prefect_queue.spreadsheets import lines
+from prefect_queue.spreadsheets.export.old_statuses import rows_with_statuses
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.field_map import Mapped, map_columns
 from prefect_queue.spreadsheets.formats import Book, open_book
 from prefect_queue.spreadsheets.names import OPEN_END, Area
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.outcomes import earlier_results
-from prefect_queue.spreadsheets.result_names import are_statuses, result_runs
+from prefect_queue.spreadsheets.result_names import result_runs
 from prefect_queue.spreadsheets.table import Table, find_tables, joined
 
 
@@ -124,15 +124,12 @@ def _read(source: Path, options: ReadOptions) -> SourceRows:
 
 
 def _outdated(book: Book, table: Table, options: ReadOptions) -> set[int]:
-    """They end where the column of statuses holds something else, such as another table's header."""
     runs = earlier_results(table, options)
     if not (runs and (table.left_out or options.range)):
         return set()
-    grid, rows = book.load(table.name), set()
+    grid, rows = book.load(table.name), set[int]()
     for status, *_ in runs:
-        cells = zip(grid.rows, grid.columns[status.number], strict=True)
-        below = ((row, cell) for row, cell in cells if cell and row > (table.header_row or 0))
-        rows |= {row for row, _ in takewhile(lambda pair: are_statuses(pair[1:]), below)}
+        rows.update(rows_with_statuses(grid, table.header_row or 0, status.number))
     return rows.difference(table.rows)
 
 

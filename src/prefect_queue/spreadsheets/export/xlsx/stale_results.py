@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from zipfile import ZipFile
 
+from prefect_queue.spreadsheets.export.old_statuses import rows_with_statuses
+from prefect_queue.spreadsheets.export.result_columns import Results
 from prefect_queue.spreadsheets.export.xlsx.cells import ColumnKind
 from prefect_queue.spreadsheets.export.xlsx.parts import pieces_of
 from prefect_queue.spreadsheets.export.xlsx.sheet_copy import Block
 from prefect_queue.spreadsheets.grid import Grid
-from prefect_queue.spreadsheets.result_names import are_statuses, result_runs, role_of
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.outcomes import earlier_results
+from prefect_queue.spreadsheets.result_names import result_runs, role_of
 from prefect_queue.spreadsheets.table import Table
 
 _IN_EVERY_HEADER = "attempts"
@@ -24,20 +28,20 @@ def may_name_results(archive: ZipFile, part: str) -> bool:
     return False
 
 
-def blanks_over_stale(grid: Grid, read: list[Table]) -> Iterator[Block]:
-    """For each run of results on the sheet that is in none of the tables that were `read`."""
+def blanks_over_stale(grid: Grid, read: list[Results]) -> Iterator[Block]:
+    """For each run of results on the sheet that those of the tables that were `read` do not replace."""
     for first, cells in grid.columns.items():
         names = {cell for cell in set(cells) if isinstance(cell, str) and role_of(cell) == "status"}
         for index in [index for index, cell in enumerate(cells) if cell in names] if names else []:
             header = _header_at(grid, index, first)
-            if not header or any(_has_cell(table, grid.rows[index], first) for table in read):
+            if not header:
                 continue
-            # They end where the column holds something else, such as another table's header.
-            below = takewhile(
-                lambda pair: are_statuses(pair[1:]),
-                zip(grid.rows[index + 1 :], cells[index + 1 :], strict=True),
-            )
-            if rows := [row for row, status in below if status]:
+            own = [each for each in read if _has_cell(each.table, grid.rows[index], first)]
+            if not all(_is_left_behind(each, first, header) for each in own):
+                continue
+            others = [each.table for each in read if each not in own]
+            taken = {row for table in others if _has_column(table, first) for row in table.rows}
+            if rows := [row for row in rows_with_statuses(grid, grid.rows[index], first) if row not in taken]:
                 blanks = [[None] * len(rows) for _ in header]
                 yield Block(first, None, rows, header, blanks, [ColumnKind()] * len(header), 0, None)
 
@@ -53,4 +57,17 @@ def _header_at(grid: Grid, index: int, first: int) -> list[str]:
 def _has_cell(table: Table, row: int, column: int) -> bool:
     rows = [*filter(None, [table.short_names_row, table.header_row]), *table.rows]
     is_among_rows = min(rows, default=0) <= row <= max(rows, default=0)
-    return is_among_rows and any(own.number == column for own in table.columns)
+    return is_among_rows and _has_column(table, column)
+
+
+def _has_column(table: Table, column: int) -> bool:
+    return any(own.number == column for own in table.columns)
+
+
+def _is_left_behind(results: Results, first: int, header: list[str]) -> bool:
+    """Once someone has typed a status among them, a table's current results go into new columns."""
+    options = results.options
+    is_replaced = any(run[0].number == first for run in earlier_results(results.table, options))
+    is_named = not set(map(fold, options.named_columns())).isdisjoint(map(fold, header))
+    # Without a reference, those cells have become part of what a row is known by.
+    return results.has_reference and not (is_replaced or is_named)

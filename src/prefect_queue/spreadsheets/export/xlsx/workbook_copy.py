@@ -107,7 +107,7 @@ def _stale(
     stale = {}
     with open_book(source, ReadOptions()) as book:
         for sheet in sheets:
-            read = [results.table for results in tables if results.table.name == sheet]
+            read = [results for results in tables if results.table.name == sheet]
             if blanks := list(blanks_over_stale(book.load(sheet), read)):
                 stale[sheet] = blanks
     return stale
