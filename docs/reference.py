@@ -36,6 +36,7 @@ _INTERNAL = {
     "AddResult.include",
     "Admission.allows",
     "Admission.worth_waiting",
+    "Batch.is_repeat",
     "InvalidInput.of_item",
     "QueueError.message",
     "QueueItem.no_such_file",

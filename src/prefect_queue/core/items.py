@@ -322,6 +322,11 @@ class Batch(Struct):
     expected: int = 0
     """How many items its dispatch set out to add or find, if it said so."""
 
+    @property
+    def is_repeat(self) -> bool:
+        """It was dispatched with `again`."""
+        return bool(self.options.get("again"))
+
 
 def is_of_first_release(batch: Batch) -> bool:
     """Every later dispatch records `types`. A program that fills a file's batch itself passes for that release."""

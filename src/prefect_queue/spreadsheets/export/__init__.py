@@ -85,7 +85,7 @@ def export_items(
                     readings = [replace(readings[0], passed_over=frozenset())]
                 filters = {name: value for name, value in selection.items() if name != "batch"}
                 is_filtered = not to_selection(filters).is_everything()
-                repeats = {each.id for each in batches if each.options.get("again")}
+                repeats = {each.id for each in batches if each.is_repeat}
                 selected = None
                 if repeats and is_filtered:
                     # A row whose item the filters leave out must not get an earlier one that they let through.

@@ -165,7 +165,7 @@ def _preferred_items(
     """In the order in which `RowResults` prefers them."""
     so_far = [batch for batch in batches if batch_id is None or batch.id <= batch_id]
     own = [batch for batch in so_far if batch.file == file]
-    first_run = set() if any(batch.options.get("again") for batch in own) else {batch.id for batch in own}
+    first_run = set() if any(batch.is_repeat for batch in own) else {batch.id for batch in own}
     foremost = sorted(so_far, key=lambda batch: (batch.file == file, batch.id), reverse=True)
     return NumberedItems(store, queue_name, foremost, prefers_repeats=True, first_run=first_run)
 

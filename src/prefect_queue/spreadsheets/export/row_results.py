@@ -89,7 +89,7 @@ class RowResults:
 
     def mark_other_periods(self, batches: list[Batch], file: str, batch_id: int | None) -> None:
         """Where `again` queued some rows of a table, those that it skipped have only another period's items."""
-        repeats = {batch.id: batch for batch in batches if batch.options.get("again")}
+        repeats = {batch.id: batch for batch in batches if batch.is_repeat}
         for lookup in self._lookups:
             used = [repeats[each] for each in repeats.keys() & lookup.batches.values()]
             used = [batch for batch in used if batch_id is None or batch.id <= batch_id]

@@ -65,7 +65,7 @@ class NumberedItems:
         runs = {
             first.label.removeprefix(without_run(first.label)): batch
             for batch in self.batches
-            if batch.options.get("again")
+            if batch.is_repeat
             for first in self.store.list_items(self.queue_name, batch=batch.id, limit=1)
         }
         return {**runs, "": None} if self.prefers_repeats else {"": None, **runs}
@@ -73,7 +73,7 @@ class NumberedItems:
 
 def recognise_repeated_rows(store: Store, queue_name: str, reading: Reading, batches: list[Batch]) -> None:
     """A row that only `again` has queued takes that item's reference."""
-    if reading.has_reference or not any(batch.options.get("again") for batch in batches):
+    if reading.has_reference or not any(batch.is_repeat for batch in batches):
         return
     rows = {str(item.reference): item for item in reading.items}
     fresh = rows.keys() - store.find_references(queue_name, rows)

@@ -12,11 +12,7 @@ from prefect_queue.spreadsheets.table import Rule
 
 def stopped_repeats(batches: list[Batch], file: str, sheet: str | None) -> list[int]:
     """The ids of that sheet's batches with `again` since the last that had all its rows, given the latest first."""
-    own = (
-        batch
-        for batch in batches
-        if batch.options.get("again") and (batch.file, batch.sheet) == (file, sheet)
-    )
+    own = (batch for batch in batches if batch.is_repeat and (batch.file, batch.sheet) == (file, sheet))
     return [batch.id for batch in takewhile(lambda batch: batch.added + batch.existing < batch.expected, own)]
 
 
