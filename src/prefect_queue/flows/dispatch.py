@@ -16,12 +16,12 @@ from prefect_queue.facade import Store
 from prefect_queue.flows.ready_made import ready_made
 from prefect_queue.performer.secrets import seen
 from prefect_queue.runs.background import at_best_effort, run_logger
-from prefect_queue.runs.events import ITEMS_ADDED, emit
-from prefect_queue.runs.links import batch_url, item_url, tie_run_to
+from prefect_queue.runs.links import item_url, tie_run_to
 from prefect_queue.runs.redaction import ensure_redaction
 from prefect_queue.spreadsheets import BadRows, DispatchSummary, Fault, ReadOptions, Transform, dispatch
 from prefect_queue.tasks import StoreParameter, add_queue_item, add_queue_items, open_store
 from prefect_queue.tasks.artifacts import MAX_ROWS, Link, publish_summary, table, text
+from prefect_queue.tasks.dispatch_event import announce_dispatch
 from prefect_queue.tasks.parameters import AS_TEXT, PYTHON_ONLY
 
 MOST_TASK_RUNS = 200
@@ -164,12 +164,10 @@ def report(summary: DispatchSummary) -> None:
     logger.info("%s: %s", summary.file, summary)
     for note in summary.notes[:MAX_ROWS]:
         logger.info("%s", note)
-    counts = {"added": summary.added, "existing": summary.existing, "changed": summary.changed}
     if summary.added or summary.updated:
         with at_best_effort("announce the added items"):
-            url = batch_url(summary.queue_name, summary.batch_id)
-            emit(ITEMS_ADDED, summary.queue_name, url, batch=summary.batch_id, file=summary.file, **counts)
-    numbers = [*counts.values(), summary.updated, summary.skipped]
+            announce_dispatch(summary)
+    numbers = [summary.added, summary.existing, summary.changed, summary.updated, summary.skipped]
     sections = [
         table(["Added", "Already there", "Changed", "Updated", "Bad rows"], [[f"{n:,}" for n in numbers]])
     ]

@@ -90,13 +90,10 @@ def announce(summary: DispatchSummary) -> None:
     """As a dispatch flow does, if the service knows of a Prefect server. The items are in, whatever happens."""
     if not (os.environ.get("PREFECT_API_URL") and (summary.added or summary.updated)):
         return
-    counts = {"added": summary.added, "existing": summary.existing, "changed": summary.changed}
     try:
-        from prefect_queue.runs.events import ITEMS_ADDED, emit
-        from prefect_queue.runs.links import batch_url
+        from prefect_queue.tasks.dispatch_event import announce_dispatch
 
-        url = batch_url(summary.queue_name, summary.batch_id)
-        emit(ITEMS_ADDED, summary.queue_name, url, batch=summary.batch_id, file=summary.file, **counts)
+        announce_dispatch(summary)
     except Exception as error:
         logging.getLogger("prefect_queue").warning(
             "Could not tell Prefect of an upload: %s", type(error).__name__
