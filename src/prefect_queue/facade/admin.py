@@ -42,7 +42,10 @@ class Administering(Connected):
     __slots__ = ()
 
     def create_queue(self, name: str, **settings: object) -> Queue:
-        """Creates a queue. One that exists keeps its settings, so this never undoes `configure_queue`."""
+        """Creates a queue. One that exists keeps its settings, so this never undoes `configure_queue`.
+
+        It raises `NotAllowed` if that queue lacks the `encrypted` or `sensitive` that is asked for.
+        """
         plain = checked_settings(settings)
         check_queue_name(name)
         try:

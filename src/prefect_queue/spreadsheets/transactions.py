@@ -21,7 +21,7 @@ from prefect_queue.spreadsheets.grid import Broken
 from prefect_queue.spreadsheets.names import fold, squeezed
 from prefect_queue.spreadsheets.options import PLACEHOLDER, ReadOptions
 from prefect_queue.spreadsheets.orchestrator import RETRIED, without_midnight
-from prefect_queue.spreadsheets.preparation import RECENT_BATCHES
+from prefect_queue.spreadsheets.preparation import recent_batches
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.matching_rows import MatchingRows
 from prefect_queue.spreadsheets.recognition.respelled_rows import respelled_rows, twins_in_queue
@@ -152,7 +152,7 @@ class Transactions:
         matching = MatchingRows(store, queue_name, reading, is_transformed=False, has_known_columns=False)
         return {
             str(reading.items[position].reference): f"{doubt}; give it that reference"
-            for position, doubt in matching.doubts(store.list_batches(queue_name, limit=RECENT_BATCHES))
+            for position, doubt in matching.doubts(recent_batches(store, queue_name))
         }
 
     def _reading(self, entries: list[ImportedItem], options: ReadOptions) -> Reading:
