@@ -8,12 +8,13 @@ from contextlib import suppress
 from uuid import uuid4
 
 import pytest
-from prefect import flow, task
+from prefect import flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import UnfinishedRun
 from prefect.states import Cancelled, Crashed, Failed
 from prefect.transactions import transaction
 
+from prefect_queue import BusinessError
 from prefect_queue.tasks import as_plain_handler, get_queue_item, process_queue, set_transaction_status
 from tests.support.prefect_records import new_queue, statuses
 
@@ -90,7 +91,86 @@ def test_an_item_whose_step_was_rolled_back_behind_its_handler_is_no_success(sto
     assert "rolled back" in item.exception["message"]
 
 
-def test_nor_is_one_whose_commit_hook_raised(store):
+@pytest.mark.parametrize(
+    ("failures", "status", "books"), [(1, "abandoned", []), (0, "successful", ["posted"])]
+)
+def test_a_report_inside_a_transaction_settles_the_steps_before_it(store, erp, post, failures, status, books):
+    queue = new_queue(store, "A")
+
+    @flow
+    def performer():
+        item = get_queue_item(queue, store=store)
+        with suppress(Exception), transaction():
+            post()
+            failing(failures, retries=1)()
+            set_transaction_status(item, "successful", store=store)
+            failing(1)()
+
+    performer()
+    assert (statuses(store, queue), erp) == ({"A": status}, books)
+
+
+@pytest.mark.parametrize("way", ["after a retry", "outlasting its block"])
+def test_an_item_whose_commit_hook_never_ran_is_no_success(store, way):
+    booked, draft = [], task(lambda: time.sleep(0.3), name="draft")
+    draft.on_commit(booked.append)
+
+    def handler(item):
+        with transaction():
+            if way == "after a retry":
+                failing(1, retries=1)()
+                draft()
+            else:
+                draft.submit()
+
+    item = perform(store, flow(handler))
+    assert (item.status, len(booked)) in [("abandoned", 0), ("successful", 1)]
+
+
+def test_a_rollback_in_another_process_is_no_success(store):
+    # The oldest Prefect has no runner with processes.
+    runner = getattr(task_runners, "ProcessPoolTaskRunner", task_runners.ThreadPoolTaskRunner)(max_workers=1)
+    queue, url = new_queue(store, "A"), store.location
+
+    @task
+    def steps():
+        post = task(lambda: None, name="post")
+        post.on_rollback(lambda _: None)
+        post()
+        with suppress(ZeroDivisionError):
+            task(lambda: 1 / 0, name="notify")()
+
+    flow(lambda: process_queue(queue, lambda item: steps.submit(), store=url), task_runner=runner)()
+    assert statuses(store, queue) == {"A": "abandoned"}
+
+
+def test_a_caught_error_of_a_list_hides_no_other_kind_of_failure(store):
+    @task
+    def post_line(number):
+        time.sleep(0.2 * number)
+        raise (KeyError, ConnectionError)[number]
+
+    def handler(item):
+        with suppress(KeyError):
+            post_line.map([0, 1]).result()
+
+    assert perform(store, handler).exception["class"] == "ConnectionError"
+
+
+def test_a_task_group_that_cancels_its_wait_for_a_thread_fails_with_its_own_error(store):
+    async def validate():
+        raise BusinessError("No such supplier")
+
+    async def handler(item):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(validate())
+            await asyncio.to_thread(time.sleep, 0.2)
+
+    item = perform(store, handler)
+    assert (item.status, item.exception["message"]) == ("failed", "No such supplier")
+
+
+def test_an_item_whose_commit_hook_raised_is_no_success(store):
     draft = task(lambda item: None, name="draft")
     draft.on_commit(lambda _: 1 / 0)
     assert perform(store, draft).status == "abandoned"

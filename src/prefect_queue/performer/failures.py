@@ -145,16 +145,21 @@ def _is_timeout_of_a_wait(error: BaseException) -> bool:
     kind = type(error)
     if kind.__name__ == "CancelledError" and kind.__module__.startswith("prefect."):
         return True  # Prefect's timeout, as the code that it interrupts sees it.
-    if kind.__name__ == "CancelledError" and "asyncio.threads" in _modules_of(error):
-        return True  # That ends the wait in `to_thread`, and never the thread.
     if kind.__name__ == "FailedRun" and "exceeded timeout" in str(error):
         return True  # All that Prefect tells of a timeout in another process.
     if not isinstance(error, TimeoutError):
         return False
     if isinstance(error, WorkGoesOn) or kind.__name__ in _PREFECTS_TIMEOUTS:
         return True
+    if any(map(_is_cancelled_thread, _with_earlier_errors(error))):
+        return True
     # `future.result(timeout=…)` raises its own error, where a job's error comes from the job's code.
     return _modules_of(error)[-1:] == ["concurrent.futures._base"]
+
+
+def _is_cancelled_thread(error: BaseException) -> bool:
+    """A cancel ends the wait in `asyncio.to_thread`, and never the thread."""
+    return type(error).__name__ == "CancelledError" and "asyncio.threads" in _modules_of(error)
 
 
 def _is_lost_process(error: BaseException) -> bool:

@@ -28,18 +28,15 @@ from prefect_queue.runs import internals
 _WAKE_EVERY = 0.1
 """Outside the main thread, Prefect's timeouts cannot interrupt a wait."""
 _WAKES_PER_QUESTION = 20
-_UNDONE = (
-    "The handler returned, but Prefect had rolled back some of its steps. It does so when another step in the "
-    "same task or transaction raises, even if that is caught or retried, and when a commit hook raises"
-)
 
 
 class SubmittedWork(internals.Work):
     """What one call of a handler submits. `shared_run` is the flow run that it shares with other items, if any."""
 
     def __init__(self, shared_run: FlowRunContext | None, item: QueueItem | None = None) -> None:
-        self.shared_run, self.futures = shared_run, []
+        self.shared_run, self.futures, self.by_run = shared_run, [], {}
         self.take = _take_of(item) if item else None
+        self.steps = internals.LaterSteps()
         self.result: Any = None
         """What the handler returned, to be set inside an `async with` block."""
 
@@ -72,7 +69,7 @@ class SubmittedWork(internals.Work):
             self._wait(error)
             self._raise_unseen_failure(error)
         if self.is_undone and error is None:
-            raise WorkGoesOn(_UNDONE)
+            raise WorkGoesOn(internals.UNDONE)
 
     def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.
@@ -100,7 +97,9 @@ class SubmittedWork(internals.Work):
             raise failure
         if error is not None and not is_about_a_state(error):
             return
-        if failures := [failed[future] for future in unseen if error or "answered" not in looks[future]]:
+        if error is None:
+            unseen = [future for future in unseen if not internals.is_answered(future, failed[future])]
+        if failures := [failed[future] for future in unseen]:
             is_returned = bool(internals.futures_in(self.result, failed))
             raise gravest(failures) if is_returned else unheeded(gravest(failures))
 
@@ -111,7 +110,6 @@ class _LoopWork(SubmittedWork):
     def __init__(self, item: QueueItem) -> None:
         super().__init__(None, item)
         self.taken_in, self.taken_during = FlowRunContext.get(), internals.current_work.get()
-        self.steps = internals.LaterSteps()
 
 
 def _take_of(item: QueueItem) -> tuple[str | None, int]:
@@ -126,14 +124,14 @@ def start_loop_work(item: QueueItem, is_held: Callable[[], object]) -> None:
 
 def finish_before_report(item: QueueItem, error: Exception | None) -> None:
     """For an explicit loop, and for a handler that reports its item itself."""
+    works: list[SubmittedWork] = [work for is_held, work in _loop_work_for(item) if is_held()]
     handlers = internals.current_work.get()
     if isinstance(handlers, SubmittedWork) and handlers.take == _take_of(item):
-        handlers.finish(error)
-    for is_held, work in _loop_work_for(item):
-        if is_held():
-            work.finish(error)
-            if error is None and not work.steps.commit():
-                raise WorkGoesOn(_UNDONE)
+        works.insert(0, handlers)
+    for work in works:
+        work.finish(error)
+        if error is None and not work.steps.commit():
+            raise WorkGoesOn(internals.UNDONE)
 
 
 def commit_loop_work(item: QueueItem) -> None:

@@ -22,12 +22,20 @@ from prefect_queue.runs.internals.access import (
     with_code,
 )
 from prefect_queue.runs.internals.filters import Filters, filter_what_is_sent
-from prefect_queue.runs.internals.futures import Work, current_work, futures_in, looks_at, loop_work
+from prefect_queue.runs.internals.futures import (
+    Work,
+    current_work,
+    futures_in,
+    is_answered,
+    looks_at,
+    loop_work,
+)
 from prefect_queue.runs.internals.probes import ensure_guards
 from prefect_queue.runs.internals.replays import guard_take, prevent_replays
-from prefect_queue.runs.internals.transactions import LaterSteps, roll_back_task
+from prefect_queue.runs.internals.transactions import UNDONE, LaterSteps, roll_back_task
 
 __all__ = [
+    "UNDONE",
     "Filters",
     "FlowRunTimeoutError",
     "LaterSteps",
@@ -41,6 +49,7 @@ __all__ = [
     "filter_what_is_sent",
     "futures_in",
     "guard_take",
+    "is_answered",
     "is_closing",
     "looks_at",
     "loop_work",

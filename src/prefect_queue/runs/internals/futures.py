@@ -25,6 +25,7 @@ _handed_over = WeakValueDictionary[UUID | None, PrefectFuture[Any]]()
 """By task run, the futures whose states a subflow or task has returned."""
 _watching = threading.RLock()
 _read_state = State.__getattribute__
+_ANY_ERROR = BaseException
 _QUESTIONS = {"is_completed", "is_failed", "is_final"}
 _OUTCOME = {"type", "name", "message", "result", "aresult", *_QUESTIONS}
 """The attributes of a state that tell how its run ended."""
@@ -37,6 +38,8 @@ class Work:
 
     shared_run: FlowRunContext | None
     futures: list[PrefectFuture[Any]]
+    by_run: dict[UUID, list[PrefectFuture[Any]]]
+    """The same, under the task and each of the flow runs in which they were submitted."""
     taken_in: FlowRunContext | None = None
     """The flow run of an explicit take. Its tasks are for that item, not for one that was taken outside it."""
     taken_during: "Work | None" = None
@@ -53,6 +56,8 @@ loop_work: ContextVar[tuple[tuple[Callable[[], object], Work], ...]] = ContextVa
     "prefect_queue_loop_work", default=()
 )
 """For each item that the running code has taken itself: whether it is still held, and its work."""
+runs_with_items_elsewhere: set[UUID] = set()
+"""The flow runs that have sent an item's tasks to this process from another."""
 
 
 @cache
@@ -66,21 +71,25 @@ def install() -> None:
     for async_engine in (AsyncFlowRunEngine, AsyncTaskRunEngine):
         patch(async_engine, "result", _hand_over_async)
     patch(PrefectFutureList, "result", _note_look_at_list)
-    for flow_engine in (FlowRunEngine, AsyncFlowRunEngine):
-        for name in ("call_flow_fn", "handle_exception"):
-            patch(flow_engine, name, _note_end_of_try)
-    for task_engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
-        for name in ("call_task_fn", "handle_exception"):
-            patch(task_engine, name, _note_end_of_try)
+    for flow_engine, task_engine in (
+        (FlowRunEngine, SyncTaskRunEngine),
+        (AsyncFlowRunEngine, AsyncTaskRunEngine),
+    ):
+        patch(flow_engine, "call_flow_fn", _note_new_try)
+        patch(task_engine, "call_task_fn", _note_new_try)
+        patch(flow_engine, "handle_exception", _note_error_of_run)
+        patch(task_engine, "handle_exception", _note_error_of_run)
 
 
 def looks_at(future: PrefectFuture[Any]) -> set[str]:
-    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code.
-
-    It has "answered" if the list or the run that it belongs to has raised an error, or has been tried again.
-    """
+    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code."""
     looks: set[str] = vars(future).setdefault("_looks", set())
     return looks
+
+
+def is_answered(future: PrefectFuture[Any], failure: Exception) -> bool:
+    """Whether the run that submitted it was tried again, or that run or its list raised such an error."""
+    return not vars(future).get("_answers", set()).isdisjoint([type(failure), _ANY_ERROR])
 
 
 def futures_in(result: Any, futures: Iterable[PrefectFuture[Any]]) -> list[PrefectFuture[Any]]:
@@ -96,10 +105,10 @@ def _note_future(
 ) -> None:
     """Prefect does not say which tasks a piece of code has submitted."""
     original(future, *args, **kwargs)
-    if works := works_in_hand():
-        vars(future)["_submitted_in"] = _running_now()
-    for work in works:
+    for work in works_in_hand():
         work.futures.append(future)
+        for run in _running_now():
+            work.by_run.setdefault(run, []).append(future)
 
 
 def works_in_hand() -> list[Work]:
@@ -113,32 +122,46 @@ def works_in_hand() -> list[Work]:
     return ([handlers] if handlers else []) + (held if len(held) == 1 else [])
 
 
+def is_for_item_elsewhere() -> bool:
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.id in runs_with_items_elsewhere)
+
+
 def _running_now() -> set[UUID]:
     task, flows = TaskRunContext.get(), enclosing_flow_runs(FlowRunContext.get())
     return {flow.flow_run.id for flow in flows if flow.flow_run} | ({task.task_run.id} if task else set())
 
 
-def _note_end_of_try(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
-    """Prefect retries the run or raises its error, so what an earlier try submitted fails no finished item."""
-    for work in works_in_hand():
-        if work.futures:
-            run = getattr(engine, "task_run", None) or engine.flow_run
-            _answer(future for future in work.futures if run.id in vars(future)["_submitted_in"])
+def _note_new_try(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
+    """What an earlier try submitted must not fail an item that a later one has finished."""
+    _answer(_submitted_by(engine), _ANY_ERROR)
     return original(engine, *args, **kwargs)
+
+
+def _note_error_of_run(
+    original: Callable[..., Any], engine: Any, exc: Exception, *args: Any, **kwargs: Any
+) -> Any:
+    _answer(_submitted_by(engine), type(exc))
+    return original(engine, exc, *args, **kwargs)
+
+
+def _submitted_by(engine: Any) -> list[PrefectFuture[Any]]:
+    run = getattr(engine, "task_run", None) or engine.flow_run
+    return [future for work in works_in_hand() if work.futures for future in work.by_run.get(run.id, ())]
 
 
 def _note_look_at_list(original: Callable[..., Any], futures: Any, *args: Any, **kwargs: Any) -> Any:
     """It raises the first failure, and never reads the others."""
     try:
         return original(futures, *args, **kwargs)
-    except Exception:
-        _answer(futures)
+    except Exception as error:
+        _answer(futures, type(error))
         raise
 
 
-def _answer(futures: Iterable[PrefectFuture[Any]]) -> None:
+def _answer(futures: Iterable[PrefectFuture[Any]], kind: type) -> None:
     for future in futures:
-        looks_at(future).add("answered")
+        vars(future).setdefault("_answers", set()).add(kind)
 
 
 def _note_look(original: Callable[..., Any], future: PrefectFuture[Any], name: str) -> Any:

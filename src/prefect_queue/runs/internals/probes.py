@@ -121,7 +121,7 @@ def _default_keys_differ(task: Task[..., Any]) -> bool:
 
 def _probe_work() -> Work:
     work = Work()
-    work.futures = []
+    work.futures, work.by_run = [], {}
     current_work.set(work)
     return work
 

@@ -18,16 +18,18 @@ from prefect.context import ContextModel, FlowRunContext
 from prefect.settings import PREFECT_TASKS_REFRESH_CACHE, temporary_settings
 from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction
 
-from prefect_queue.runs.internals import final_states
+from prefect_queue.runs.internals import final_states, transactions
 from prefect_queue.runs.internals.access import enclosing_flow_runs, parent_of
-from prefect_queue.runs.internals.futures import current_work
+from prefect_queue.runs.internals.futures import (
+    current_work,
+    is_for_item_elsewhere,
+    runs_with_items_elsewhere,
+)
 from prefect_queue.runs.internals.patching import patch
-from prefect_queue.runs.internals.transactions import enclosing_transactions
 
 # Starting from the clock, in microseconds, no process repeats the numbers of an earlier one.
 _numbers = itertools.count(time.time_ns() // 1000)
 _taking = threading.Lock()
-_runs_with_items_elsewhere: set[UUID] = set()
 
 
 class _NeverRepeating(dict[str, str | int]):
@@ -65,13 +67,16 @@ def prevent_replays(context: FlowRunContext | None) -> None:
 
 def guard_take(is_held: Callable[[], object]) -> None:
     """Keeps an item out of the stored results of the runs around its take, which would hand it out again."""
-    flow_runs, transactions = list(enclosing_flow_runs(FlowRunContext.get())), list(enclosing_transactions())
+    flow_runs, around = (
+        list(enclosing_flow_runs(FlowRunContext.get())),
+        list(transactions.enclosing_transactions()),
+    )
     if not flow_runs and threading.current_thread() is not threading.main_thread():
         # As under `run_in_executor`: nothing says whose thread this is, so it may be any run's.
         live = [context for ref in _known_contexts().valuerefs() if (context := ref()) and context._token]
         flow_runs = [context for context in live if isinstance(context, FlowRunContext)]
-        transactions = [context for context in live if isinstance(context, BaseTransaction)]
-    for transaction in transactions:
+        around = [context for context in live if isinstance(context, BaseTransaction)]
+    for transaction in around:
         # One that a flow opened for itself is the user's own record, and logs to that flow.
         if "task_run_id" in getattr(transaction.logger, "extra", {}):
             transaction.write_on_commit = False
@@ -105,7 +110,7 @@ def _has_item_in_hand() -> bool:
     """Whether the current flow run is at work on one of its many items."""
     context, work = FlowRunContext.get(), current_work.get()
     takes = getattr(context.task_run_dynamic_keys, "takes", ()) if context else ()
-    if context and context.flow_run and context.flow_run.id in _runs_with_items_elsewhere:
+    if is_for_item_elsewhere():
         return True
     return bool(work and work.shared_run is context) or any(is_held() for is_held in takes)
 
@@ -145,7 +150,8 @@ def _guard_run(flow_run_id: UUID, sender: int) -> None:
     if sender != os.getpid():
         install()
         final_states.install()
-        _runs_with_items_elsewhere.add(flow_run_id)
+        transactions.install()
+        runs_with_items_elsewhere.add(flow_run_id)
 
 
 def _delay_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -13,8 +13,15 @@ from prefect.context import TaskRunContext
 from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction, get_transaction
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from prefect_queue.runs.internals.futures import works_in_hand
+from prefect_queue.performer.failures import WorkGoesOn
+from prefect_queue.runs.internals.futures import is_for_item_elsewhere, works_in_hand
 from prefect_queue.runs.internals.patching import patch
+
+UNDONE = (
+    "The handler returned, but Prefect had rolled back some of its steps, or left them uncommitted. It does so when "
+    "another step in the same task or transaction raises, even if that is caught or retried, and when a commit "
+    "hook raises"
+)
 
 
 @cache
@@ -36,35 +43,47 @@ async def _leave_async(original: Callable[..., Any], transaction: BaseTransactio
 
 
 def _note_rollbacks(left: BaseTransaction) -> None:
-    """The outermost transaction decides, since an error may yet leave those around an inner one."""
-    if get_transaction() is None and _is_any_undone([left]):
+    """The outermost transaction decides, since an error may yet leave those around an inner one.
+
+    A submitted task may outlast the one around it, and is then the outermost itself.
+    """
+    vars(left)["_ended_in"] = get_transaction()
+    is_outermost = all("_ended_in" in vars(around) for around in enclosing_transactions())
+    if is_outermost and _is_any_undone([left]):
+        if is_for_item_elsewhere():  # Only its task's failure can tell that process.
+            raise WorkGoesOn(UNDONE)
         for work in works_in_hand():
             work.is_undone = True
 
 
 def _is_any_undone(steps: Iterable[BaseTransaction]) -> bool:
-    """Whoever has caught a transaction's error knows that it was rolled back. Without hooks, nothing is undone."""
-    return any(
-        (step.is_rolled_back() and _has_users_hooks(step)) or _is_any_undone(step.children)
-        for step in steps
-        if not vars(step).get("_raised")
-    )
+    """Whoever has caught a transaction's error knows that it was rolled back."""
+    unnoticed = (step for step in steps if not vars(step).get("_raised"))
+    return any(_is_undone(step) or _is_any_undone(step.children) for step in unnoticed)
 
 
-def _has_users_hooks(step: BaseTransaction) -> bool:
-    """Prefect's engine gives every task one of its own, which only renames its state, and is not logged."""
-    return any(getattr(hook, "log_on_run", True) for hook in (*step.on_rollback_hooks, *step.on_commit_hooks))
+def _is_undone(step: BaseTransaction) -> bool:
+    """Prefect's engine gives every task a hook of its own, which only renames its state, and is not logged."""
+    missed = [] if step.is_committed() else step.on_commit_hooks
+    undoing = step.on_rollback_hooks if step.is_rolled_back() else []
+    return any(getattr(hook, "log_on_run", True) for hook in (*missed, *undoing))
 
 
 def enclosing_transactions() -> Iterator[BaseTransaction]:
     transaction = get_transaction()
     while transaction:
         yield transaction
-        transaction = transaction.get_parent()
+        transaction = _parent_of(transaction)
+
+
+def _parent_of(transaction: BaseTransaction) -> BaseTransaction | None:
+    """Once it has ended, Prefect gives the current one, which in a task that has outlasted it is itself."""
+    parent: BaseTransaction | None = vars(transaction).get("_ended_in", transaction.get_parent())
+    return None if parent is transaction else parent
 
 
 class LaterSteps:
-    """The tasks that end from now on inside the current transactions."""
+    """The tasks that end from now on inside the current transactions, or inside those that are opened later."""
 
     def __init__(self) -> None:
         self._earlier = [(around, list(around.children)) for around in enclosing_transactions()]
@@ -74,8 +93,9 @@ class LaterSteps:
 
         They also leave those transactions, which would commit them again and so release a lock twice.
         """
-        is_whole = True
-        for around, earlier in self._earlier:
+        is_whole, at_first = True, {id(around) for around, _ in self._earlier}
+        opened_since = [around for around in enclosing_transactions() if id(around) not in at_first]
+        for around, earlier in [*self._earlier, *((around, []) for around in opened_since)]:
             known = set(map(id, earlier))
             steps: list[Any] = [step for step in around.children if id(step) not in known]
             around.children[:] = [step for step in around.children if id(step) in known]
