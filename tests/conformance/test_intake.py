@@ -79,6 +79,40 @@ def test_an_import_does_not_settle_an_item_with_other_data(store):
     assert [item.status for item in store.list_items("in")] == ["successful", "abandoned", "new"]
 
 
+@pytest.mark.parametrize(
+    ("here", "there", "status"),
+    [
+        (120.25, "120.2500", "successful"),
+        ("2026-01-31", "31-Jan-2026", "successful"),
+        ("2026-01-31", "30-Jan-2026", "abandoned"),
+        ("20-45-77 12345678", "20-45-77 87654321", "abandoned"),
+    ],
+)
+def test_an_imports_values_are_compared_apart_from_their_spelling_and_that_of_names(
+    store, here, there, status
+):
+    store.create_queue("in")
+    store.add_queue_item("in", {"Due date": here}, reference="A")
+    store.import_items(
+        "in", [{"reference": "A", "specific_content": {"DueDate": there}, "status": "successful"}]
+    )
+    assert store.find_item("in", "A").status == status
+
+
+def test_a_success_with_other_data_waits_for_a_person_whatever_is_imported_next(store):
+    def bring(status, total):
+        entry = {"reference": "A", "specific_content": {"total": total}, "status": status}
+        return len(store.import_items("in", [entry]).clashes), store.find_item("in", "A").status
+
+    store.create_queue("in")
+    assert bring("abandoned", 120) == (0, "abandoned")
+    store.retry_items("in", reference="A")
+    assert bring("successful", 125) == (1, "abandoned")
+    assert bring("failed", 120) == (0, "abandoned")
+    store.settle_items("in", reference="A")
+    assert bring("successful", 125) == (0, "successful")
+
+
 def test_a_repeated_import_leaves_an_operators_decision_and_a_later_one_is_followed(store):
     first = [past("a", "in_progress"), past("b", "new")]
     store.import_items("q", first)

@@ -71,6 +71,10 @@ class Clash(Struct):
             )
         if self.status is Status.SUCCESSFUL:
             return f"{self.reference} was done both there and here."
+        if self.status is Status.ABANDONED:
+            return (
+                f"{self.reference} was done there, and is abandoned here until someone settles or retries it."
+            )
         if self.status is Status.IN_PROGRESS:
             return (
                 f"{self.reference} was done or begun there, and is in progress here. "

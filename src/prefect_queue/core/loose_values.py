@@ -2,17 +2,23 @@
 
 import hashlib
 import re
+from collections import Counter
+from decimal import Decimal
 from typing import Any
 
 from prefect_queue.core.content import encode
 from prefect_queue.core.matches import folded, values_in
+from prefect_queue.core.sensitive import field_key
 
 ROW_PREFIX = "row-"
 """Starts the reference of a row that has none. Once purged, its item is known by `values_digest`."""
 
 _IDLE = re.compile(r"^\+|\s|(?<![0-9.])0+(?=[0-9])|\.0+$|(?<=\.[1-9])0+$")
 _THOUSANDS = re.compile(r"(?<=[0-9])\.(?=[0-9]{3}(?![0-9]))")
-_DATE = re.compile(r"([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})(?![0-9])")
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_DATE = re.compile(
+    r"([0-9]{1,4})[-/. ]([0-9]{1,2}|[^\W\d]{3,10})[-/. ]([0-9]{1,4})(?:[T ][0-9]{1,2}:[0-9]{2}.*)?"
+)
 
 
 def values_digest(content: dict[str, Any]) -> str:
@@ -22,24 +28,37 @@ def values_digest(content: dict[str, Any]) -> str:
 
 def contradicting_fields(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
     """Those that both fill, with values that no two systems would write for the same."""
-    filled = (name for name in one if one[name] not in (None, "") and other.get(name) not in (None, ""))
-    return [name for name in filled if one[name] != other[name] and not _may_be_same(one[name], other[name])]
+    if one == other:
+        return []
+    by_key = {field_key(name): value for name, value in other.items()}
+    pairs = {name: (value, other.get(name, by_key.get(field_key(name)))) for name, value in one.items()}
+    filled = {name: pair for name, pair in pairs.items() if None not in pair and "" not in pair}
+    return [name for name, (own, others) in filled.items() if own != others and not _may_be_same(own, others)]
 
 
 def _may_be_same(one: Any, other: Any) -> bool:
     first, second = list(values_in(one)), list(values_in(other))
-    return len(first) == len(second) and all(
-        not _readings(a).isdisjoint(_readings(b)) for a, b in zip(first, second, strict=True)
-    )
+    return len(first) == len(second) and all(map(_is_respelling, first, second))
+
+
+def _is_respelling(one: Any, other: Any) -> bool:
+    first, second = (_DATE.fullmatch(str(value)) for value in (one, other))
+    if first and second:  # In any order, and perhaps with a month's name, which is not compared.
+        fewer, more = sorted((_numbers(first), _numbers(second)), key=Counter.total)
+        return fewer <= more
+    return not _readings(one).isdisjoint(_readings(other))
+
+
+def _numbers(date: re.Match[str]) -> Counter[int]:
+    return Counter(int(part) % 100 for part in date.groups() if part.isdecimal())
 
 
 def _readings(value: Any) -> set[object]:
-    """Text may have thousands separators, and a date's parts in any order."""
-    if not isinstance(value, str):
-        return {_loose(value)}
-    if date := _DATE.match(value):
-        return {tuple(sorted(int(part) % 100 for part in date.groups()))}
-    return {_loose(value), _loose(_THOUSANDS.sub("", value.replace(",", ".")))}
+    """Text may have thousands separators."""
+    texts = {_loose(value)}
+    if isinstance(value, str):
+        texts.add(_loose(_THOUSANDS.sub("", value.replace(",", "."))))
+    return {Decimal(text) if _NUMBER.fullmatch(text) else text for text in texts}
 
 
 def _loose(value: Any) -> str:

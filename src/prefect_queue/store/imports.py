@@ -74,15 +74,13 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
             changes += _arrival(item, entry, session.now)
             continue
         fields, status = contradictions.get(item.id, []), STATUSES[item.state]
-        if fields and entry.status is Status.SUCCESSFUL:  # It may be this item, corrected there, or another.
-            entry = replace(entry, status=Status.ABANDONED, output=NULL, exception=_DONE_WITH_OTHER_DATA)
+        if status is entry.status is Status.SUCCESSFUL and imported_as[item.reference] == status:
+            fields = []  # Someone has decided since, or both were done there.
         facts = item, entry, imported_as[item.reference], pasts[item.id], session.now
         if not (is_clash := _clashes(*facts)) and _follows(*facts):
-            detail = {"before": {"status": status}, "exception": entry.exception}
-            detail |= _unknown_attempt(entry, session.now)
-            changes.append(Change(item, Event.IMPORTED, _outcome(entry, session.now), detail))
+            changes.append(_following(item, entry, bool(fields), session.now))
             result.settled += not fields
-            status = entry.status
+            status = STATUSES[changes[-1].columns["state"]]
         elif entry.status is Status.ABANDONED and item.state == State.ABANDONED and item.token:
             # Its performer could still report a failure, and a failed item is retried.
             changes.append(Change(item, Event.NOTED, {"token": None}, {"note": _BEGUN_ELSEWHERE}))
@@ -95,6 +93,15 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
     if changes and queue.settings.retention:
         restart_retention(session, queue)
     return result
+
+
+def _following(item: ItemRow, entry: ImportedItem, has_other_data: bool, now: Micros) -> Change:
+    """A success with other data may be this item, corrected there, or another item. So a person must decide."""
+    said = {"imported_as": entry.status.value}
+    if has_other_data and entry.status is Status.SUCCESSFUL:
+        entry = replace(entry, status=Status.ABANDONED, output=NULL, exception=_DONE_WITH_OTHER_DATA)
+    detail = {"before": {"status": STATUSES[item.state]}, "exception": entry.exception}
+    return Change(item, Event.IMPORTED, _outcome(entry, now) | said, detail | _unknown_attempt(entry, now))
 
 
 def _contradictions(
