@@ -63,6 +63,13 @@ def test_a_file_that_has_lost_a_column_is_asked_about_once(send, purge, header, 
     assert send(rows[1].replace("Eva", "Luz"), header=header).added == 1
 
 
+def test_rows_that_were_skipped_for_that_are_asked_about_again(send, purge):
+    send("A;Ana;10")
+    purge()
+    assert send("Ana;10", "Eva;20", header="cliente;importe", skip_rows=[2], keep_rows=[3]).added == 1
+    assert asked(send, "Ana;10", "Eva;20", "Luz;30", header="cliente;importe") == [2, 4]
+
+
 def test_other_rows_are_new(send, purge):
     send("A;Ana;10,5")
     purge()

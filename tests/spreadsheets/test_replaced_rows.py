@@ -1,4 +1,4 @@
-"""A new row that stands in an item's place, and differs from it in one cell, is asked about."""
+"""A new row that differs in one cell from an item that has left its file is asked about."""
 
 import pytest
 
@@ -29,7 +29,7 @@ def send(store, saved):
 
 
 def asked(send, *lines, **options):
-    with pytest.raises(BadRows, match=r"has taken the place of .*skip_rows=.*keep_rows=") as refusal:
+    with pytest.raises(BadRows, match=r"which has left the file.*skip_rows=.*keep_rows=") as refusal:
         send(*lines, **options)
     return [fault.row for fault in refusal.value.faults]
 
@@ -84,6 +84,19 @@ def test_the_corrected_row_of_a_cancelled_item_is_new(store, send):
 def test_next_months_rents_under_new_numbers_are_new(send):
     send("R-98;Alfa;500", "R-99;Beta;700")
     assert send("R-100;Alfa;500", "R-101;Beta;700").added == 2
+
+
+def test_one_rent_that_is_still_open_does_not_make_the_others_doubtful(send):
+    january, february = ([f"R-{start + n};Local {n};{500 + n}" for n in range(9)] for start in (10, 20))
+    send(*january)
+    assert send(*february[:4], january[4], *february[5:]).added == 8
+
+
+def test_a_row_is_found_in_a_file_that_is_sorted_anew_as_it_grows(send):
+    rows = [f"F-{n};Proveedor {n * 7 % 10};{n}" for n in range(10)]
+    for day in range(1, 11):
+        send(*sorted(rows[:day], key=lambda row: row.split(";")[1]))
+    assert asked(send, "F-33;Proveedor 1;3", *rows[:3], *rows[4:]) == [2]
 
 
 def test_the_next_ticket_of_a_list_is_new(send):

@@ -77,8 +77,7 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Rec
 def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> Recall:
     """A report whose layout has changed a lot is still skipped and scheduled by the columns that it has kept."""
     names = set(map(fold, found.columns))
-    alike = (e for e in entries if 2 * len(names.intersection(map(fold, e.columns))) > len(e.columns))
-    if (similar := next(alike, None)) is None:
+    if (similar := next((entry for entry in entries if has_most_of(entry, found.columns)), None)) is None:
         return found
     earlier = _merged(similar.options, ReadOptions())
     kept: dict[str, Any] = {
@@ -93,6 +92,10 @@ def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> R
     if options.skip_where != found.options.skip_where:
         found = _find(source, options)
     return found._replace(options=options, similar=similar)
+
+
+def has_most_of(entry: Remembered, columns: list[str]) -> bool:
+    return 2 * len({*map(fold, columns)}.intersection(map(fold, entry.columns))) > len(entry.columns)
 
 
 def _only_respells(entry: Remembered) -> bool:

@@ -9,7 +9,7 @@ from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.faults import listed
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.references import without_run
-from prefect_queue.spreadsheets.remembered import Recall
+from prefect_queue.spreadsheets.remembered import Recall, has_most_of
 
 
 def rows_of_purged_items(
@@ -29,7 +29,7 @@ def rows_of_purged_items(
     if not missing:
         return
     by_digest = {digest: reference for reference, digests in missing.items() for digest in digests}
-    gone = found.gone_columns
+    gone = found.gone_columns or _lost_before(store, queue_name, found, batches[0])
     for position in fresh:
         if reference := by_digest.get(values_digest(decode(reading.items[position].specific_content))):
             yield position, f"has the values of {reference}, which is purged and would run again"
@@ -38,3 +38,11 @@ def rows_of_purged_items(
                 position,
                 f"cannot be compared with the purged items, since the file has lost {listed(gone)}",
             )
+
+
+def _lost_before(store: Store, queue_name: str, found: Recall, last: Batch) -> list[str]:
+    """The columns that an earlier layout had. While someone skips rows, the file may still hold purged ones."""
+    if not last.options.get("skip_rows"):
+        return []
+    earlier = (entry for entry in store.list_remembered(queue_name) if has_most_of(entry, found.columns))
+    return next(filter(None, (found._replace(entry=entry).gone_columns for entry in earlier)), [])

@@ -1,18 +1,18 @@
-"""Finds new rows that stand where an item stood in an earlier version of the file, and differ from it in one cell.
+"""Finds new rows that differ in one cell from an item that has left a file which is otherwise still whole.
 
 A save can destroy a value, as when 1/2 becomes a date, and a person can correct one. No spelling leads back
-to the item then, but the row's place does.
+to the item then, but the rest of its row does.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import groupby
+from functools import cached_property
+from math import comb
 from typing import Any, NamedTuple
 
-from prefect_queue.core.content import decode, encode
+from prefect_queue.core.content import decode
 from prefect_queue.core.items import Batch, Status
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.names import fold
@@ -21,21 +21,26 @@ from prefect_queue.spreadsheets.recognition.plain_values import PlainValues
 
 _NOT_DONE = (Status.FAILED, Status.CANCELLED)
 """Correcting the row of such an item is the usual way to have it done."""
-_SAMPLED = 100
+_KNOWN_FOR_EACH_MISSING = 5
+"""A list of open items loses more rows than this, and its new rows may well be like the old."""
+_LIKELY_BY_CHANCE = 0.05
+_SAMPLED = 1000
 _LETTERS = re.compile(r"[^\W\d_]+")
 
-Places = dict[int, set[int]]
-"""For a row of an earlier file, the positions of the new items that may stand in it."""
+Content = dict[str, Any]
+Others = tuple[str | None, tuple[str, ...]]
+"""A field, or None for a reference that is no field, and a row's values in all the other fields."""
+
+
+class Missing(NamedTuple):
+    label: str
+    content: Content
 
 
 class Replacement(NamedTuple):
     position: int
-    label: str
-    field: str | None
-    """None if only the reference differs, and is no field."""
-    is_rewritten: bool
-    """The value has other kinds of characters, so it is not just the next invoice's."""
-    like_values: int
+    item: Missing
+    others: Others
 
 
 @dataclass
@@ -47,118 +52,125 @@ class ReplacedRows:
 
     def doubts(self) -> list[tuple[int, str]]:
         """The position of each such item, and what to ask about it."""
-        if not self._comparable or all(self._is_known):
+        if not (self._comparable and self._fresh):
             return []
-        searches = self._beside_known_rows() if any(self._is_known) else self._in_rewritten_file()
-        found = [each for batch, places in searches for each in self._replacements(batch, places)]
-        if not self._is_beyond_chance(found):
-            return []
-        items = self.store.find_items(self.queue_name, {each.label for each in found})
+        found = self._in_whole_file() or self._in_rewritten_file()
+        items = self.store.find_items(self.queue_name, {each.item.label for each in found})
         doubts = {
-            each.position: f"has taken the place of {each.label}, and differs from it only in "
-            f"{each.field or 'its reference'}, so it may run again"
-            for each in found
-            if each.label in items and items[each.label].status not in _NOT_DONE
+            position: f"differs from {item.label}, which has left the file, only in "
+            f"{field or 'its reference'}, so it may run again"
+            for position, item, (field, _) in found
+            if item.label in items and items[item.label].status not in _NOT_DONE
         }
         return list(doubts.items())
 
-    def _beside_known_rows(self) -> Iterator[tuple[Batch, Places]]:
-        """A new row's earlier place is counted from the nearest known row above it, and from that below."""
-        runs_beside = defaultdict(list)
-        for is_known, group in groupby(range(len(self._rows)), self._is_known.__getitem__):
-            run = [] if is_known else list(group)
-            for neighbour in (run[0] - 1, run[-1] + 1) if run else ():
-                if 0 <= neighbour < len(self._rows):
-                    runs_beside[neighbour].append(run)
-        items = self.store.find_items(self.queue_name, (self._references[each] for each in runs_beside))
-        places_by_batch: dict[int, Places] = defaultdict(lambda: defaultdict(set))
-        for neighbour, runs in runs_beside.items():
-            item = items.get(self._references[neighbour])
-            if item and item.batch and item.source_row:
-                shift = item.source_row - self._rows[neighbour]
-                for position in (position for run in runs for position in run):
-                    places_by_batch[item.batch][self._rows[position] + shift].add(position)
-        # A file that grows has its rows in many batches. The later ones met rows that were known.
-        so_far: Places = defaultdict(set)
+    def _in_whole_file(self) -> list[Replacement]:
+        """In a file that is sent again or grows, and so has nearly all the items of its earlier batches."""
+        known = len(self._own) - len(self._fresh)
+        most = max(1, known // _KNOWN_FOR_EACH_MISSING)
+        with_gaps, count, has_begun = [], 0, False
         for batch in sorted(self._comparable, key=lambda batch: batch.id):
-            own = places_by_batch.get(batch.id, {})
-            for row, positions in own.items():
-                so_far[row] |= positions
-            if places := so_far if batch.existing else own:
-                yield batch, places
-
-    def _in_rewritten_file(self) -> Iterator[tuple[Batch, Places]]:
-        """With no known row, only a file of the same length can be this one, saved with a column rewritten."""
-        for batch in self._comparable:
-            if batch.added + batch.existing != len(self._rows):
+            if not known or batch.added > known + most:
                 continue
-            sample = self.store.list_items(self.queue_name, batch=batch.id, purged=False, limit=_SAMPLED)
-            positions = {row: position for position, row in enumerate(self._rows)}
-            compared = (
-                self._compare(positions[item.source_row], item.label, item.specific_content)
-                if item.source_row in positions
-                else None
-                for item in sample
-            )
-            if sample and all(each and each.is_rewritten for each in compared):
-                yield batch, {row: {position} for row, position in positions.items()}
+            pages = self.store.iter_dispatched(self.queue_name, batch=batch.id)
+            lacking = sum(label not in self._own for page in pages for label in page.labels)
+            # A day's only row may be the one that is missing. Its batch has then met known rows.
+            if lacking < batch.added or (has_begun and batch.existing):
+                has_begun, count = True, count + lacking
+                with_gaps += [batch] if lacking else []
+            if count > most:
+                return []
+        found = self._replacements([item for batch in with_gaps for item in self._missing(batch)])
+        telling = [each for each in found if sum(map(bool, each.others[1])) > 1 or self._is_rewritten(each)]
+        return self._beyond_chance(telling, count * len(self._fresh))
 
-    def _replacements(self, batch: Batch, places: Places) -> Iterator[Replacement]:
-        """Contents are read only if an item has left one of the places."""
+    def _in_rewritten_file(self) -> list[Replacement]:
+        """In a file of an earlier one's length, if each item that it lacks is there in other kinds of characters."""
+        for batch in self._comparable:
+            if len(self._own) == 1 or batch.added + batch.existing != len(self._own):
+                continue
+            first = self.store.list_items(self.queue_name, batch=batch.id, purged=False, limit=20)
+            lacking = [item for item in first if item.label not in self._own]
+            rows = {item.source_row for item in lacking}
+            beside = [position for position in self._fresh if self.reading.items[position].source_row in rows]
+            sample = self._replacements([Missing(i.label, i.specific_content) for i in lacking], beside)
+            rewritten = {each.position for each in sample if self._is_rewritten(each)}
+            if lacking and len(rewritten) == len(lacking):
+                return self._replacements(list(self._missing(batch)))
+        return []
 
-        def has_left(label: str, row: int | None) -> bool:
-            return row in places and label not in self._own
-
-        pages = self.store.iter_dispatched(self.queue_name, batch=batch.id)
-        if not any(any(map(has_left, page.labels, page.source_rows)) for page in pages):
-            return
+    def _missing(self, batch: Batch) -> Iterator[Missing]:
+        """An item that was edited comes as it was, and as it is."""
         for page in self.store.iter_dispatched(self.queue_name, batch=batch.id, with_contents=True):
-            for label, row, content in zip(page.labels, page.source_rows, page.contents, strict=True):
-                if row and has_left(label, row):
-                    yield from filter(None, (self._compare(each, label, content) for each in places[row]))
+            items = map(Missing, page.labels, page.contents)
+            yield from (item for item in items if item.label not in self._own)
 
-    def _compare(self, position: int, label: str, before: dict[str, Any]) -> Replacement | None:
-        """None if more differs than one field, or than the reference if there is one."""
-        now, differing, like_values = self._content(position), None, 0
-        for name in before.keys() & now.keys():
-            if before[name] == now[name] or self._plain(before[name], name) == self._plain(now[name], name):
-                like_values += now[name] is not None
-            elif differing is None and self._may_differ(name):
-                differing = name
-            else:
-                return None
-        if not like_values:
-            return None
-        if differing:
-            old, new = before[differing], now[differing]
-        elif self.reading.has_reference:
-            old, new = label, self._references[position]
-        else:
-            return None  # `MatchingRows` knows which rows with the same values recur.
-        is_rewritten = _characters(self._plain(old, differing)) != _characters(self._plain(new, differing))
-        return Replacement(position, label, differing, is_rewritten, like_values)
+    def _replacements(self, missing: list[Missing], positions: list[int] | None = None) -> list[Replacement]:
+        items: dict[Others, Missing] = {}
+        for item in missing:
+            items.update(dict.fromkeys(self._each_left_out(item.content), item))
+        if not items:
+            return []
+        found = (
+            Replacement(position, items[others], others)
+            for position in (self._fresh if positions is None else positions)
+            for others in self._each_left_out(self._content(position))
+            if others in items and any(others[1])
+        )
+        return [each for each in found if len(set(self._changed_values(each))) > 1]
 
-    def _may_differ(self, field: str) -> bool:
-        column = self.reading.field_columns.get(field)  # A transform's own fields have none.
-        keys = self.reading.settled.reference_columns() or ["reference"]
-        return not self.reading.has_reference or column is None or fold(column) in map(fold, keys)
+    def _each_left_out(self, content: Content) -> Iterator[Others]:
+        """With a reference, only its own fields may differ."""
+        values = tuple(self._plain(content.get(name), name) for name in self._fields)
+        if self.reading.has_reference:
+            yield None, values
+        for index in self._changeable:
+            yield self._fields[index], values[:index] + values[index + 1 :]
 
-    def _is_beyond_chance(self, found: list[Replacement]) -> bool:
-        """In a list of tickets to close, the next ticket is like the last. So a row's other values must be its own."""
+    def _changed_values(self, replacement: Replacement) -> tuple[str, str]:
+        position, item, (field, _) = replacement
+        if field is None:
+            return item.label, str(self.reading.items[position].reference)
+        return self._plain(item.content.get(field), field), self._plain(
+            self._content(position).get(field), field
+        )
 
-        def others(position: int, field: str | None) -> bytes:
-            return encode([pair for pair in self._content(position).items() if pair[0] != field])
+    def _is_rewritten(self, replacement: Replacement) -> bool:
+        """Whether the value has other punctuation or has lost its letters, as the next invoice's would not."""
+        old, new = (
+            set(re.sub(r"\d", "", _LETTERS.sub("a", text))) for text in self._changed_values(replacement)
+        )
+        return old != new
 
-        @cache
-        def counts(field: str | None) -> Counter[bytes]:
-            return Counter(others(position, field) for position in range(len(self._rows)))
-
-        has_company = len(self._rows) > 1
-        telling = (each for each in found if each.like_values > 1 or (each.is_rewritten and has_company))
-        return any(counts(each.field)[others(each.position, each.field)] == 1 for each in telling)
+    def _beyond_chance(self, found: list[Replacement], pairs: int) -> list[Replacement]:
+        """In a list of tickets to close, the next is like the last. The file's own rows show how often that is."""
+        if not found:
+            return []
+        sample = range(0, len(self.reading.items), len(self.reading.items) // _SAMPLED + 1)
+        alike: dict[str | None, int] = defaultdict(int)
+        counts = Counter(others for each in sample for others in self._each_left_out(self._content(each)))
+        for (field, _), count in counts.items():
+            alike[field] += comb(count, 2)
+        limit = _LIKELY_BY_CHANCE * comb(len(sample), 2)
+        return [each for each in found if alike[each.others[0]] * pairs <= limit]
 
     def _content(self, position: int) -> Any:
         return decode(self.reading.items[position].specific_content)
+
+    @cached_property
+    def _fields(self) -> list[str]:
+        return sorted({name for position in self._fresh[:_SAMPLED] for name in self._content(position)})
+
+    @cached_property
+    def _changeable(self) -> list[int]:
+        """The indexes of the fields that can give a row another reference. A transform's own have no column."""
+        keys = {fold(name) for name in self.reading.settled.reference_columns() or ["reference"]}
+        columns = map(self.reading.field_columns.get, self._fields)
+        return [
+            index
+            for index, column in enumerate(columns)
+            if not self.reading.has_reference or column is None or fold(column) in keys
+        ]
 
     @cached_property
     def _comparable(self) -> list[Batch]:
@@ -168,27 +180,14 @@ class ReplacedRows:
         return [batch for batch in with_items if (batch.options.get("reference") or None) == reference]
 
     @cached_property
-    def _rows(self) -> list[int]:
-        return [item.source_row or 0 for item in self.reading.items]
+    def _own(self) -> dict[str, int]:
+        return {str(item.reference): position for position, item in enumerate(self.reading.items)}
 
     @cached_property
-    def _references(self) -> list[str]:
-        return [str(item.reference) for item in self.reading.items]
-
-    @cached_property
-    def _own(self) -> set[str]:
-        return set(self._references)
-
-    @cached_property
-    def _is_known(self) -> list[bool]:
-        known = self.store.find_references(self.queue_name, self._references)
-        return [reference in known for reference in self._references]
+    def _fresh(self) -> list[int]:
+        known = self.store.find_references(self.queue_name, self._own)
+        return [position for reference, position in self._own.items() if reference not in known]
 
     @cached_property
     def _plain(self) -> PlainValues:
         return PlainValues(self.reading.items, order=self.reading.settled.date_order)
-
-
-def _characters(text: str) -> set[str]:
-    """Its punctuation, and whether it has letters."""
-    return {character for character in _LETTERS.sub("a", text) if not character.isdigit()}
