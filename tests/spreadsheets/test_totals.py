@@ -96,3 +96,55 @@ def test_a_formula_that_sums_the_rows_below_is_asked_about(xlsx, formula):
     assert asked(xlsx(table)) == [2]
     table[1][0] = "Total"
     assert read(xlsx(table)).left_out == [("Facturas", 2, "marked_total")]
+
+
+def test_a_larger_number_does_not_hide_a_total(rows):
+    text = "Invoice;Order;Item;Qty;Amount|F-1;4500001;;;30,75|;;Bolts;2;10,50|;;Nuts;3;20,25"
+    assert asked(rows(text), **LINES) == [2]
+    text = "Invoice;Order;Item;Qty;Amount|F-1;4500001;Bolts;2;10,50|F-1;;Nuts;3;20,25|F-1;4500001;;;30,75"
+    assert asked(rows(text), **LINES) == [4]
+
+
+@pytest.mark.parametrize("options", [LINES, {}])
+@pytest.mark.parametrize(
+    ("lines", "doubted"),
+    [
+        ("Bolts;2;10,50|Nuts;3;20,25|VAT;;6,46|Gross;;37,21", [5]),
+        ("Bolts;2;10,50|Freight;;5|Nuts;3;20,25|VAT;;6,46|To pay;;42,21", [6]),
+        ("Bolts;2;10,50|Nuts;3;20,25|Net;;30,75|VAT;;6,46|Gross;;37,21", [4, 6]),
+        ("Gross;;37,21|Bolts;2;10,50|Nuts;3;20,25|VAT;;6,46", [2]),
+        ("Bolts;2;10,50|Nuts;3;20,25|Freight;;5|VAT;;6,46", []),
+    ],
+)
+def test_a_total_may_take_in_charges_without_a_quantity(rows, lines, doubted, options):
+    text = "|".join(f"F-1;Alfa;{line}" for line in lines.split("|"))
+    assert asked(rows(f"{BY_LINE}|{text}|F-2;Beta;Pins;1;6|F-3;Sol;Caps;1;9"), **options) == doubted
+
+
+def test_subtotals_may_be_zero(rows):
+    cleared = "{0};{1}1;13/01/2026;5,10|{0};{1}2;14/01/2026;-5,10|{0};;;0,00".format
+    text = f"{BY_SUPPLIER}|{cleared('Sol', 'S-')}|{cleared('Mar', 'M-')}|{ALFA}|Alfa;;;300,75|{BETA}"
+    assert asked(rows(text)) == [4, 7, 10]
+
+
+def test_an_invoice_may_repeat_a_line(rows):
+    text = "Invoice;Date;Item;Qty;Amount|F-1;13/01/2026;Ink;1;10,50|F-1;;Ink;1;10,50|F-2;14/01/2026;Pen;1;6"
+    assert read(rows(text), **LINES).faults == []
+
+
+@pytest.mark.parametrize("invoice", [["F-1", "Alfa"], [None, None]])
+def test_a_line_whose_quantity_is_a_sum_is_asked_about(xlsx, invoice):
+    lines = [["F-1", "Alfa", "Laptop", 3, 900], [*invoice, "Desktop", 2, 700]]
+    lines += [[*invoice, "Installation", "=D2+D3", 40], *([f"F-{n}", "Beta", "Ink", 1, 5] for n in (2, 3, 4))]
+    assert asked(xlsx([BY_LINE.split(";"), *lines]), **LINES) == [4]
+
+
+def test_heads_that_are_fuller_than_their_lines_are_asked_about(rows):
+    text = "Invoice;Date;Supplier;Item;Amount|F-1;13/01/2026;Alfa;;17|;;;Mail;4,50|;;;Domain;12,50"
+    text += "|F-2;14/01/2026;Beta;;9|;;;Mail;9|F-3;15/01/2026;Sol;;5|;;;Mail;2|;;;Domain;3"
+    assert asked(rows(text), reference="Invoice", lines=["Item", "Amount"]) == [2, 5, 7]
+
+
+def test_a_subtotal_is_asked_about_though_data_lack_a_date_too(rows):
+    text = "Vendor;Date;Amount|Alfa;;7|Alfa;13/01/2026;10|Alfa;;17|Beta;;3|Beta;14/01/2026;5|Sol;15/01/2026;9"
+    assert asked(rows(text + "|Mar;15/01/2026;4" * 12)) == [4]

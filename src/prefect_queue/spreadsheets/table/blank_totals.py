@@ -3,7 +3,7 @@
 Such a row is blank in a column that the rows next to it fill, has no code or date that differs from theirs, and
 has the sum of their amounts. Round amounts also add up by chance, so the rows with that blank are judged together:
 if most of them do not add up, the column is only optional. Otherwise all of them are in doubt, which takes in a
-grand total and the subtotal of a single row.
+grand total and the subtotal of a single row. Charges such as VAT share the blank, but are what a total sums.
 """
 
 from collections.abc import Iterator
@@ -12,41 +12,56 @@ from itertools import takewhile
 
 from prefect_queue.spreadsheets.table import words
 from prefect_queue.spreadsheets.table.kinds import CODE
-from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Profile, Row
+from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Entry, Profile, Row
 from prefect_queue.spreadsheets.table.sums import Sums
 from prefect_queue.spreadsheets.table.totals import total_label
 
 _UP, _DOWN = -1, 1
 _MISSES_OF_AN_OPTIONAL_COLUMN = 10
 """Stopping this far behind keeps long sheets quick."""
+_MOST_CHARGES = 5
+"""A sum reaches past only so many rows with its own blank, so that no row is read more than a few times."""
 
 
 class BlankTotals:
-    def __init__(self, profile: Profile, sums: Sums) -> None:
-        self._profile, self._sums = profile, sums
+    """`lines` are the places of the columns that may continue a row."""
+
+    def __init__(self, profile: Profile, sums: Sums, lines: set[int]) -> None:
+        self._profile, self._sums, self._lines = profile, sums, lines
         self._row = cache(profile.row)
         self._amounts = [
             c for c, kinds in zip(profile.columns, profile.kinds, strict=True) if NUMBER in kinds
         ]
 
     def indexes(self) -> set[int]:
-        places = (place for place, kinds in enumerate(self._profile.kinds) if kinds and self._amounts)
+        # Even a column with no usual kind: the fullest rows may be invoices' heads, which leave it blank.
+        places = range(len(self._profile.columns)) if self._amounts else ()
         return {index for place in places for index in self._totals_blank_in(place)}
 
     def _totals_blank_in(self, place: int) -> list[int]:
         rows: list[Row] = []
-        hits = misses = 0
+        hits = 0
+        misses: set[int] = set()
+        charges: set[int] = set()
         for row in self._rows_blank_in(place):
-            rows.append(row)
             count = max(self._rows_summed(row, place, step) for step in (_UP, _DOWN))
+            if count < 2 and (summed := self._summed_with_charges(row, place)):
+                count = len(summed)
+                charges.update(misses.intersection(summed), (i for i in summed if i > row.index))
+                misses.difference_update(summed)
+            if count:
+                charges.discard(row.index)
+            elif row.index not in charges:
+                misses.add(row.index)
+            rows.append(row)
             # One equal amount is no sign either way, unless the row is a bare copy without its code or date.
             hits += count > 1 or (count == 1 and self._is_bare_copy(row, place))
-            misses += count == 0
-            if misses - hits > _MISSES_OF_AN_OPTIONAL_COLUMN:
+            if len(misses) - hits > _MISSES_OF_AN_OPTIONAL_COLUMN:
                 break
-        if not hits or misses > hits:
+        if not hits or len(misses) > hits:
             return []
-        return [row.index for row in rows if row.numbers and self._could_sum_a_neighbour(row)]
+        totals = (row for row in rows if row.numbers and row.index not in charges)
+        return [row.index for row in totals if self._could_sum_a_neighbour(row)]
 
     def _rows_blank_in(self, place: int) -> Iterator[Row]:
         """Those with an amount, apart from footers and labelled totals, which have rules of their own."""
@@ -64,8 +79,7 @@ class BlankTotals:
         profile, cells, first = self._profile, self._profile.columns[place], row.index + step
         if first not in profile.indexes or cells[first] is None or not self._agrees(row, first):
             return 0
-        side = range(first, profile.indexes.stop if step == _DOWN else profile.indexes.start - 1, step)
-        run = list(takewhile(lambda index: cells[index] is not None, side))
+        run = list(takewhile(lambda index: cells[index] is not None, self._side(row, step)))
         shared = [e for e in row.entries if profile.columns[e.place][first] == e.cell]
         keys = [entry for entry in shared if entry not in row.numbers]
 
@@ -73,13 +87,57 @@ class BlankTotals:
             is_parted = index != first and profile.follows_gap(max(index, index - step))
             return not is_parted and all(profile.columns[key.place][index] == key.cell for key in keys)
 
-        # A number that it repeats, such as a year or an account, is not its amount.
-        amounts = [number for number in row.numbers if number not in shared] or row.numbers
         group = list(takewhile(is_in_group, run))
         for indexes in [group, run] if group != run else [run]:
-            if all(self._agrees(row, i) for i in indexes) and (count := self._sums.terms(indexes, amounts)):
+            agrees = all(self._agrees(row, index) for index in indexes)
+            if agrees and (count := self._sums.terms(indexes, self._amounts_over(row, indexes))):
                 return count
         return 0
+
+    def _summed_with_charges(self, row: Row, place: int) -> list[int]:
+        """The rows that it sums, if some of them lack a quantity or the like too, as VAT and freight do."""
+        # Any line may leave its invoice's date blank, so such a blank marks no charge.
+        if not (place in self._lines if self._lines else NUMBER in self._profile.kinds[place]):
+            return []
+        cells = self._profile.columns[place]
+        for span in (span for step in (_UP, _DOWN) for span in self._spans(row, place, step)):
+            full = [index for index in span if cells[index] is not None]
+            if len(full) == len(span) or not (amounts := self._amounts_over(row, full)):
+                continue
+            # A net amount may stand between the lines and their VAT.
+            nets = [i for i in span if cells[i] is None and self._rows_summed(self._row(i), place, _UP)]
+            for indexes in [span, [i for i in span if i not in nets]] if nets else [span]:
+                if self._sums.terms(indexes, amounts) > 1:
+                    return indexes
+        return []
+
+    def _spans(self, row: Row, place: int, step: int) -> Iterator[list[int]]:
+        """The rows on one side, up to each of the next rows with that blank, or to another code or date."""
+        span: list[int] = []
+        blanks = 0
+        for index in takewhile(lambda index: self._agrees(row, index), self._side(row, step)):
+            if self._profile.columns[place][index] is None:
+                if (blanks := blanks + 1) > _MOST_CHARGES:
+                    break
+                yield span.copy()
+            span.append(index)
+        yield span
+
+    def _side(self, row: Row, step: int) -> range:
+        indexes = self._profile.indexes
+        return range(row.index + step, indexes.stop if step == _DOWN else indexes.start - 1, step)
+
+    def _amounts_over(self, row: Row, indexes: list[int]) -> list[Entry]:
+        """Its numbers that could sum these rows: no order number that they lack, and no year that they repeat."""
+        filled, differing = [], []
+        for number in row.numbers:
+            cells = self._profile.columns[number.place]
+            nearest = next((cells[index] for index in indexes if cells[index] is not None), None)
+            if nearest is not None:
+                filled.append(number)
+                if nearest != number.cell:
+                    differing.append(number)
+        return differing or filled
 
     def _agrees(self, row: Row, other: int) -> bool:
         """A code or a date that differs from the other row's makes this one a row in its own right."""
@@ -91,6 +149,8 @@ class BlankTotals:
 
     def _is_bare_copy(self, row: Row, place: int) -> bool:
         """As a subtotal in SAP: the vendor of the row above, and no document or date."""
+        if self._lines and any(key.place in self._lines for key in row.codes + row.names):
+            return False  # An invoice may have the same line twice.
         keys = row.codes + row.names + row.dates
         lacks_code_or_date = not self._profile.kinds[place].isdisjoint({CODE, DATE})
         return lacks_code_or_date and bool(keys) and not any(key.is_own for key in keys)

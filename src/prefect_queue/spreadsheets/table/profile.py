@@ -138,6 +138,15 @@ class Profile:
         """Whether the row above or the row below has the same, as each row of a statement has its account."""
         return any(self.columns[entry.place][other] == entry.cell for other in self.neighbours(index))
 
+    def lacks_code_or_date(self, index: int) -> bool:
+        """Whether a thin row has none where the row above has one."""
+        if self.sizes[index] >= self.usual_size or index == self.indexes.start:
+            return False
+        return any(
+            cells[index] is None and cells[index - 1] is not None and kinds & {CODE, DATE}
+            for cells, kinds in zip(self.columns, self.kinds, strict=True)
+        )
+
     def follows_gap(self, index: int) -> bool:
         return index > self.indexes.start and self.grid.rows[index] - self.grid.rows[index - 1] > 1
 

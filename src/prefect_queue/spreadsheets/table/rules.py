@@ -37,7 +37,7 @@ class Rules:
 
     def verdicts(self) -> dict[int, Rule | Doubt]:
         """Under their indexes, in order, the rows that are not plainly data."""
-        blank_totals = BlankTotals(self._profile, self._sums).indexes()
+        blank_totals = BlankTotals(self._profile, self._sums, self._lines).indexes()
         for index in sorted(blank_totals.union(self._suspects.indexes)):
             verdict = self._judge(self._profile.row(index))
             if index in blank_totals and verdict in (None, Doubt.UNLIKE, Doubt.CONTINUATION):
@@ -120,6 +120,8 @@ class Rules:
         is_last = index >= profile.last_full
         if index == profile.indexes.start and _numbers_the_columns(row):
             return Doubt.HEADER
+        if self._has_only_its_groups_key(row) and self._sums.adds_up(index, row.numbers):
+            return Doubt.TOTAL
         is_lone_lead = [entry.place for entry in row.entries] == [profile.lead]
         if is_lone_lead and not is_last and len(self._totals.groups) > 1:
             return Doubt.UNLIKE  # Among the names of groups, O2 is likelier one of them than a reference.
@@ -160,6 +162,12 @@ class Rules:
         misfits_allowed = 0 if row.is_thin else 1
         is_odd = not row.names or row.misfits > misfits_allowed or (is_last and row.follows_gap)
         return Doubt.UNLIKE if is_odd else None
+
+    def _has_only_its_groups_key(self, row: Row) -> bool:
+        """As a subtotal in SAP: the vendor above, and no document or date, even if some data lack those too."""
+        keys = row.codes + row.names + row.dates
+        is_bare = bool(keys) and not any(key.is_own for key in keys)
+        return is_bare and not self._lines and self._profile.lacks_code_or_date(row.index)
 
     def _is_nameless(self, row: Row) -> bool:
         """It lacks what names the row above. At the end, a name where a code is usual may be a label."""

@@ -81,12 +81,18 @@ class Sums:
         return False
 
     def terms(self, indexes: list[int], entries: list[Entry]) -> int:
-        """How many of these rows have an amount, if the largest entry is their sum. Otherwise 0."""
+        """How many of these rows have an amount, at least 1, if the largest entry is their sum. Otherwise 0."""
         entry = max(entries, key=_magnitude, default=None)
-        if entry is None or not self._is_sum_of(indexes, [entry]):
+        if entry is None:
             return 0
-        cells = self._profile.columns[entry.place]
-        return sum(any(_amount(cells[index], mark) for mark in MARKS) for index in indexes)
+        cells = [self._profile.columns[entry.place][index] for index in indexes]
+        if entry.is_zero:
+            # Read with the wrong decimal mark, any amounts come to nothing.
+            marks = [mark for mark in MARKS if any(_amount(cell, mark) for cell in cells)] or MARKS
+            adds_up = any(abs(sum(_amount(cell, mark) for cell in cells)) < 0.011 for mark in marks)
+        else:
+            adds_up = self._is_sum_of(indexes, [entry])
+        return max(1, sum(any(_amount(cell, mark) for mark in MARKS) for cell in cells)) if adds_up else 0
 
     def _is_sum_of(self, indexes: list[int], entries: list[Entry]) -> bool:
         for entry in entries:

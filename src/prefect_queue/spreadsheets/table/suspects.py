@@ -56,6 +56,7 @@ class Suspects:
         ends = [indexes.start, *range(profile.last_full - _LAST_ROWS, indexes.stop)]
         found = {*filterfalse(is_plain, self.labelled), *self.repeated_headers, *thin, *marked, *ends, *odd}
         found |= self._unlike_suppliers
+        found.update(i for i in indexes[1:] if cells[i] == cells[i - 1] and profile.lacks_code_or_date(i))
         self.indexes = sorted(index for index in found if index is not None and index in indexes)
 
     def second_table(self, answered: set[int]) -> int | None:

@@ -39,8 +39,15 @@ class Totals:
             return Rule.MARKED_TOTAL
         if sums_below:  # The rows below may need its other cells, such as their supplier.
             return Doubt.TOTAL
-        # An invoice's amount may be typed as the sum of two others.
-        return Doubt.TOTAL if any(entry.is_own for entry in row.codes + row.dates) else Rule.MARKED_TOTAL
+        # An invoice's amount, or a line's quantity, may be typed as the sum of two others.
+        marks = row.codes + row.dates + (row.names if self._is_full(row) else [])
+        return Doubt.TOTAL if any(entry.is_own for entry in marks) else Rule.MARKED_TOTAL
+
+    def _is_full(self, row: Row) -> bool:
+        """Lines that leave their invoice's cells blank are thin, so the line above is a measure too."""
+        profile, above = self._profile, row.index - 1
+        is_under_data = above in profile.indexes and profile.grid.rows[above] not in profile.grid.sum_rows
+        return not row.is_thin or (is_under_data and len(row.entries) >= profile.sizes[above])
 
     def by_label(self, row: Row, label: Entry) -> Verdict:
         is_just_total, own_names = self.is_just_total(row, label), self._own_names(row, label)
