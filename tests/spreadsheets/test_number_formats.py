@@ -240,3 +240,14 @@ def test_a_damaged_xls_is_read_or_refused(workbooks, saved):
         except SpreadsheetError:
             refused += 1
     assert 0 < refused < 25
+
+
+@pytest.mark.parametrize(
+    ("number", "shown", "cell"), [(0, "0.00", 0), (0.5, "0.50", 0.5), (612, "06 12", "0612")]
+)
+def test_a_zero_before_the_decimals_is_no_lost_padding(tmp_path, number, shown, cell):
+    text = f'<table:table-cell table:style-name="padded" office:value-type="float" office:value="{number}">'
+    row = f"<table:table-row>{text}<text:p>{shown}</text:p></table:table-cell></table:table-row>"
+    space = b'digits="1"><number:embedded-text number:position="3"> </number:embedded-text></number:number>'
+    path = rewrite(write_ods(tmp_path / "a.ods", row), rb'digits="5"/>', space, "content.xml")
+    assert grid_of(path).row(0) == [cell]

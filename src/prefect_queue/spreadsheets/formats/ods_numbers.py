@@ -63,7 +63,7 @@ class OdsNumbers:
         return style in self._styles.all or style in self._lossy
 
     def _note(self, style: str, rows: range, column: int, number: float) -> None:
-        if style in self._lossy:
+        if style in self._lossy and abs(number) >= 1:  # The zero of 0.00 or 0.50 is no padding.
             self._awaiting_text.append((rows, column))
         for row in rows:
             self._styles.note(self._layout, (row, column), style, number)
