@@ -652,3 +652,21 @@ def test_a_typed_status_is_kept_and_old_results_below_it_are_emptied(store, expo
         assert rows[10][3:5] == ["new", "mine"]
     else:
         assert [row[8] for row in rows] == ["queue status", "successful", "failed", "new"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("csv", "csv"), ("csv", "xlsx"), ("xlsx", "csv")])
+def test_old_results_around_a_typed_status_are_emptied_in_a_plain_copy(store, export, xlsx, first, second):
+    copy = export(f"first.{first}", source=work(store, xlsx(TABLE)))
+    if first == "csv":
+        copy.write_bytes(copy.read_bytes().replace(b"failed", b"paid by hand"))
+    else:
+        book = load_workbook(copy)
+        book.active["D3"] = "paid by hand"
+        book.save(copy)
+
+    path = export(f"second.{second}", source=copy, options=BY_NUMBER)
+
+    rows = [list(row.values()) for row in csv_rows(path)] if second == "csv" else rows_of(path, "Results")[1:]
+    assert not any(rows[0][3:8] + rows[2][3:8])
+    assert (rows[1][3], str(rows[1][4])) == ("paid by hand", "1")
+    assert [row[8] for row in rows] == ["successful", "failed", "new"]

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from prefect_queue.spreadsheets.export.old_statuses import is_left_behind, is_old_status
 from prefect_queue.spreadsheets.export.result_columns import Results
 from prefect_queue.spreadsheets.export.text_files import write_csv
 from prefect_queue.spreadsheets.export.xlsx.cells import ColumnKind
@@ -12,7 +13,7 @@ from prefect_queue.spreadsheets.export.xlsx.workbook_copy import is_copyable, wr
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.grid import EXACT_DIGITS, Broken, Cell
 from prefect_queue.spreadsheets.outcomes import earlier_results, without_outcomes
-from prefect_queue.spreadsheets.result_names import AS_QUEUED, role_of
+from prefect_queue.spreadsheets.result_names import AS_QUEUED, result_runs, role_of
 from prefect_queue.spreadsheets.table import Column
 from prefect_queue.spreadsheets.values.cells import as_found
 from prefect_queue.spreadsheets.values.columns import ColumnReader
@@ -59,9 +60,21 @@ def _plain(results: Results, *, as_written: bool) -> tuple[list[str], list[list[
     if table.groups and not results.has_reference:
         shown, names = [*shown, table.groups], [*names, table.groups.name + AS_QUEUED]
     columns = [_values(reader, column, as_written, is_key=column.number in keys) for column in shown]
+    _empty_stale(results, shown, columns)
     added = results.beside(names)
     kinds = {place: kind for place, kind in enumerate(added.kinds, len(names)) if kind != ColumnKind()}
     return [*names, *added.header], [*columns, *added.values], kinds
+
+
+def _empty_stale(results: Results, shown: list[Column], columns: list[list[Cell]]) -> None:
+    """Old results that the new ones do not replace would pass for current."""
+    names = [column.name for column in shown]
+    for run in result_runs(names, [()] * len(names)):
+        statuses = shown[run.start]
+        if is_left_behind(results, statuses.number, names[run.start : run.stop]):
+            for place in run:
+                rows = zip(statuses.cells, columns[place], strict=True)
+                columns[place] = [None if is_old_status(status) else cell for status, cell in rows]
 
 
 def _values(reader: ColumnReader, column: Column, as_written: bool, *, is_key: bool) -> list[Cell]:

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from zipfile import ZipFile
 
-from prefect_queue.spreadsheets.export.old_statuses import rows_with_statuses
+from prefect_queue.spreadsheets.export.old_statuses import is_left_behind, rows_with_statuses
 from prefect_queue.spreadsheets.export.result_columns import Results
 from prefect_queue.spreadsheets.export.xlsx.cells import ColumnKind
 from prefect_queue.spreadsheets.export.xlsx.parts import pieces_of
 from prefect_queue.spreadsheets.export.xlsx.sheet_copy import Block
 from prefect_queue.spreadsheets.grid import Grid
-from prefect_queue.spreadsheets.names import fold
-from prefect_queue.spreadsheets.outcomes import earlier_results
 from prefect_queue.spreadsheets.result_names import result_runs, role_of
 from prefect_queue.spreadsheets.table import Table
 
@@ -37,7 +35,7 @@ def blanks_over_stale(grid: Grid, read: list[Results]) -> Iterator[Block]:
             if not header:
                 continue
             own = [each for each in read if _has_cell(each.table, grid.rows[index], first)]
-            if not all(_is_left_behind(each, first, header) for each in own):
+            if not all(is_left_behind(each, first, header) for each in own):
                 continue
             others = [each.table for each in read if each not in own]
             taken = {row for table in others if _has_column(table, first) for row in table.rows}
@@ -62,12 +60,3 @@ def _has_cell(table: Table, row: int, column: int) -> bool:
 
 def _has_column(table: Table, column: int) -> bool:
     return any(own.number == column for own in table.columns)
-
-
-def _is_left_behind(results: Results, first: int, header: list[str]) -> bool:
-    """Once someone has typed a status among them, a table's current results go into new columns."""
-    options = results.options
-    is_replaced = any(run[0].number == first for run in earlier_results(results.table, options))
-    is_named = not set(map(fold, options.named_columns())).isdisjoint(map(fold, header))
-    # Without a reference, those cells have become part of what a row is known by.
-    return results.has_reference and not (is_replaced or is_named)
