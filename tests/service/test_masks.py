@@ -126,6 +126,7 @@ def test_a_dispatch_warns_of_a_reference_that_gives_a_value_away(store, tmp_path
     (source := tmp_path / "staff.csv").write_text(f"n,iban\nA,{IBAN}\n")
     for reference, warnings in (("n", 0), ("{n}-{iban}", 1), (False, 1)):
         store.create_queue(name := f"by {reference}", sensitive=["iban"])
+        store.add_queue_item(name, {}, reference="earlier")  # An empty queue refuses such a reference.
         notes = dispatch(store, source, name, ReadOptions(reference=reference)).notes
         assert sum("sensitive" in note for note in notes) == warnings
 

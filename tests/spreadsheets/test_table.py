@@ -410,6 +410,28 @@ def test_a_table_of_two_columns_ends_in_the_same_ways(csv_file, below):
     assert values(csv_file([["numero", "monto"], [1001, 10], [1002, 20], *below])) == [[1001, 10], [1002, 20]]
 
 
+@pytest.mark.parametrize(
+    ("rows", "doubted"),
+    [
+        (
+            [
+                ["Alfa", "Parcial", 100],
+                ["Alfa", "Total", 100],
+                ["Beta", "Parcial", 30],
+                ["Gama", "Total", 70],
+            ],
+            3,
+        ),
+        ([["Alfa", "Tapa", 50], ["Alfa", "Patas", 50], ["Alfa", "Base", 100], ["Beta", "Mesa", 70]], 4),
+    ],
+    ids=["a way to pay", "a part"],
+)
+def test_a_full_row_whose_word_for_total_could_be_a_value_is_not_dropped(csv_file, rows, doubted):
+    assert [fault.row for fault in read(csv_file([["proveedor", "concepto", "monto"], *rows])).faults] == [
+        doubted
+    ]
+
+
 def test_references_that_start_like_a_total_are_kept(csv_file):
     rows = [["SUM 1", "ACME", 1], ["SUM 2", "Sol", 2], ["SUM 3", None, 9]]
     assert values(csv_file([HEADER, *rows]), reference="numero") == rows

@@ -1,6 +1,7 @@
 """What proves that a row is a total, and what only makes it look like one."""
 
-from collections.abc import Container
+from collections.abc import Collection
+from functools import cached_property
 
 from prefect_queue.spreadsheets.names import fold, words_of
 from prefect_queue.spreadsheets.table import words
@@ -16,7 +17,7 @@ def total_label(row: Row) -> Entry | None:
 
 
 class Totals:
-    def __init__(self, profile: Profile, sums: Sums, labelled: Container[int], titles: list[str]) -> None:
+    def __init__(self, profile: Profile, sums: Sums, labelled: Collection[int], titles: list[str]) -> None:
         self._profile, self._sums, self._labelled = profile, sums, labelled
         self._balances = {place for place, title in enumerate(titles) if words.BALANCE.match(fold(title))}
         self._title_words = words_of(fold(" ".join(titles)))
@@ -60,8 +61,12 @@ class Totals:
         # Where names go, beside a date or another name of its own, Total may be a supplier.
         is_dated = any(date.is_own or not row.is_thin for date in row.dates)
         # So may Soma or Base, after a single row of the same amount.
-        is_by_chance = "tota" not in label.text and label.text[0].isalpha() and not self._sums_several(row)
-        may_be_a_name = label.fits and (own_names or is_dated or is_by_chance)
+        is_other_word = "tota" not in label.text and label.text[0].isalpha()
+        is_by_chance = is_other_word and not self._sums_several(row)
+        # And in a row that lacks nothing, Base may be a part, or Total a way to pay.
+        is_complete = not row.is_thin and label is not row.entries[0]
+        is_a_value = is_complete and (is_other_word or label.text in self._labels_of_data)
+        may_be_a_name = label.fits and (own_names or is_dated or is_by_chance or is_a_value)
         if is_just_total and adds_up and not may_be_a_name:
             return Rule.TOTAL
         if label.fits and row.dates:
@@ -70,6 +75,13 @@ class Totals:
         is_last = row.index >= self._profile.last_full and not own_names
         is_unlike = is_just_total or row.is_thin or is_last or not label.fits
         return Doubt.TOTAL if is_unlike or self._sums_several(row) else None
+
+    @cached_property
+    def _labels_of_data(self) -> set[str]:
+        """The words for total that stand in a full row after a name of its own, which no total has."""
+        rows = (row for row in map(self._profile.row, self._labelled) if not row.is_thin)
+        labels = ((row, label) for row in rows if (label := total_label(row)))
+        return {label.text for row, label in labels if self._own_names(row, label)}
 
     def is_without_numbers(self, row: Row, label: Entry | None) -> bool:
         """Whether it seems to total codes or measures, which prove nothing. A `label` says just total."""
