@@ -222,6 +222,16 @@ def test_undoing_a_cancel_asks_also_if_the_item_was_retried_in_between(cli, stor
     assert "may have been done: F-1." in cli.error("retry", "twice", "--status", "cancelled")
 
 
+def test_undoing_a_cancel_asks_if_an_import_has_since_said_that_the_item_was_begun(cli, store):
+    store.create_queue("begun")
+    item = store.add_queue_item("begun", {}, reference="F-1")
+    store.cancel_items("begun")
+    for _ in range(2):
+        store.import_items("begun", [{"specific_content": {}, "reference": "F-1", "status": "in_progress"}])
+    assert [entry.event for entry in store.get_history(item)].count("noted") == 1
+    assert "may have been done: F-1." in cli.error("retry", "begun", "--status", "cancelled")
+
+
 def test_a_sensitive_field_that_no_item_has_is_pointed_out(cli, store):
     store.create_queue("people")
     store.add_queue_item("people", {"iban": "ES12"})

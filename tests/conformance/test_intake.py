@@ -85,6 +85,7 @@ def test_an_import_does_not_settle_an_item_with_other_data(store):
         (120.25, "120.2500", "successful"),
         ("2026-01-31", "31-Jan-2026", "successful"),
         ("2026-01-31", "30-Jan-2026", "abandoned"),
+        ("2026-01-02", "2026-02-01", "abandoned"),
         ("20-45-77 12345678", "20-45-77 87654321", "abandoned"),
     ],
 )
@@ -97,6 +98,13 @@ def test_an_imports_values_are_compared_apart_from_their_spelling_and_that_of_na
         "in", [{"reference": "A", "specific_content": {"DueDate": there}, "status": "successful"}]
     )
     assert store.find_item("in", "A").status == status
+
+
+def test_an_imported_credit_does_not_settle_a_debit(store):
+    store.create_queue("in")
+    store.add_queue_item("in", {"debe": 500, "haber": None}, reference="A")
+    credit = {"reference": "A", "specific_content": {"debe": None, "haber": "200"}, "status": "successful"}
+    assert [clash.fields for clash in store.import_items("in", [credit]).clashes] == [["haber", "debe"]]
 
 
 def test_a_success_with_other_data_waits_for_a_person_whatever_is_imported_next(store):

@@ -74,3 +74,21 @@ def test_other_rows_are_new(send, purge):
     send("A;Ana;10,5")
     purge()
     assert send("A;Ana;10,05", "A;Ana;105").added == 2
+
+
+@pytest.mark.parametrize(
+    ("imported", "reference"),
+    [("acme_F-1", "numero"), ("acme_F-1", False), ("F-001", "{proveedor}-{numero}")],
+)
+def test_an_imported_item_is_known_by_its_reference_once_it_is_purged(
+    store, clock, saved, imported, reference
+):
+    store.create_queue("q")
+    store.import_items(
+        "q", [{"reference": imported, "specific_content": {"numero": "F-1"}, "status": "successful"}]
+    )
+    clock.advance(1)
+    store.purge_items("q", 0)
+    path = saved("numero;proveedor\nF-1;acme\nF-11;acme\n")
+    summary = dispatch(store, path, "q", ReadOptions(reference=reference, skip_bad_rows=True))
+    assert (summary.added, [fault.row for fault in summary.faults]) == (1, [2])

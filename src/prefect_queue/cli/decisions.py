@@ -11,6 +11,7 @@ from prefect_queue.cli.status import say_if_paused
 from prefect_queue.cli.targets import Targets, as_options, cannot_be, items_command
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.filters import Filters
+from prefect_queue.core.imports import BEGUN_ELSEWHERE
 from prefect_queue.core.items import Event, Priority, QueueItem, Status
 from prefect_queue.core.lifecycle import ENDED, UNDECIDED, statuses_of
 from prefect_queue.core.typed_values import parse_typed_json
@@ -127,7 +128,8 @@ def prioritize(targets: Targets, priority: str, note: str | None) -> None:
 def _may_be_done(store: Store, item: QueueItem) -> bool:
     """Whether a cancelled item had been abandoned or successful, and no attempt has failed since."""
     for entry in reversed(store.get_history(item)):
-        if entry.detail.get("before", {}).get("status") in (Status.ABANDONED, Status.SUCCESSFUL):
+        before = entry.detail.get("before", {}).get("status")
+        if before in (Status.ABANDONED, Status.SUCCESSFUL) or entry.detail.get("note") == BEGUN_ELSEWHERE:
             return True
         if entry.event == Event.FAILED:
             return False

@@ -55,6 +55,9 @@ class ImportedItem(Struct, omit_defaults=True, forbid_unknown_fields=True):
                 attempt.exception = describe_exception(attempt.exception)
 
 
+BEGUN_ELSEWHERE = "An import says that it may have been done elsewhere"
+
+
 class Clash(Struct):
     """An item that the import could not settle. `status` is its status here."""
 

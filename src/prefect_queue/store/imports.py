@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from prefect_queue.core.content import NULL, decode, encode
-from prefect_queue.core.imports import Clash, ImportedItem, ImportResult, PastAttempt
+from prefect_queue.core.imports import BEGUN_ELSEWHERE, Clash, ImportedItem, ImportResult, PastAttempt
 from prefect_queue.core.items import Event, Status
 from prefect_queue.core.lifecycle import FINISHED, STATUSES, Change, ItemRow, State
 from prefect_queue.core.loose_values import contradicting_fields
@@ -25,7 +25,6 @@ from prefect_queue.store.session import Session
 _ENDS_AN_ATTEMPT = (Status.SUCCESSFUL, Status.FAILED, Status.ABANDONED)
 _WOULD_RUN = (Status.NEW, Status.IN_REVIEW, Status.FAILED)
 """A failed item is retried along with the rest, since it is taken not to have been done."""
-_BEGUN_ELSEWHERE = "An import says that it may have been done elsewhere"
 _DONE_WITH_OTHER_DATA = {
     "type": "business",
     "message": "An import says that it was done elsewhere, with other data",
@@ -83,7 +82,10 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
             status = STATUSES[changes[-1].columns["state"]]
         elif entry.status is Status.ABANDONED and item.state == State.ABANDONED and item.token:
             # Its performer could still report a failure, and a failed item is retried.
-            changes.append(Change(item, Event.NOTED, {"token": None}, {"note": _BEGUN_ELSEWHERE}))
+            changes.append(Change(item, Event.NOTED, {"token": None}, {"note": BEGUN_ELSEWHERE}))
+        elif entry.status is Status.ABANDONED and _is_cancelled_unawares(item, imported_as[item.reference]):
+            # Whoever undoes the cancel must hear of it.
+            changes.append(Change(item, Event.NOTED, {"imported_as": "abandoned"}, {"note": BEGUN_ELSEWHERE}))
         if is_clash or fields:
             result.clashes.append(Clash(str(item.reference), status, fields))
     session.write(changes)
@@ -93,6 +95,11 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
     if changes and queue.settings.retention:
         restart_retention(session, queue)
     return result
+
+
+def _is_cancelled_unawares(item: ItemRow, imported_as: str | None) -> bool:
+    is_told = imported_as in (Status.ABANDONED, Status.SUCCESSFUL)
+    return item.state == State.CANCELLED and not (item.purged or is_told)
 
 
 def _following(item: ItemRow, entry: ImportedItem, has_other_data: bool, now: Micros) -> Change:

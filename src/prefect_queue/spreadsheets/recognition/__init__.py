@@ -4,6 +4,7 @@
 2. `respelled_rows`: its reference is spelled otherwise. `written_dates` does this for a date within it.
 3. `regrouped_rows`: it has none, and like rows have shifted its number. `numbered_items` finds their items.
 4. `imported_rows`: one of its cells is an imported item's reference, or that item's fields make its own.
+   `purged_imports` does this by the reference alone.
 5. `renamed_rows`: its reference is made of other columns. `earlier_ways` says which it may have had.
 6. `matching_rows`: only its values can tell, as `plain_values` spells them.
 7. `purged_rows`: the item that had its values is purged, and only their digest can tell.

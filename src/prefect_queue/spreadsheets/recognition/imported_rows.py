@@ -14,6 +14,7 @@ from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.orchestrator import as_day
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.like_values import LikeValues, by_column, date_readings
+from prefect_queue.spreadsheets.recognition.purged_imports import rows_of_purged_imports
 from prefect_queue.spreadsheets.recognition.renamed_rows import fresh_rows
 from prefect_queue.spreadsheets.recognition.respelled_rows import unformatted
 from prefect_queue.spreadsheets.references import from_columns
@@ -32,6 +33,8 @@ def refuse_imported_rows(store: Store, queue_name: str, found: Recall, reading: 
         reading.ask(_without_a_reference(store, queue_name, reading), found.options)
     elif found.options.reference and not found.options.has_period():
         reading.ask(_named_otherwise(store, queue_name, found.options, reading), found.options)
+    if not found.options.has_period():
+        reading.ask(rows_of_purged_imports(store, queue_name, reading), found.options)
 
 
 def _refuse_references_in_cells(store: Store, queue_name: str, found: Recall, reading: Reading) -> None:
