@@ -262,3 +262,25 @@ def test_a_report_inside_a_handler_waits_for_the_tasks_of_its_item(store, way):
     else:
         perform(store, lambda item: flow(lambda: loop(store, queue, lambda _: pay.submit()))())
     assert statuses(store, queue) == {"A": "failed"}
+
+
+@pytest.mark.parametrize("way", ["loop", "function", "async flow"])
+def test_a_task_that_is_skipped_for_a_failure_from_before_the_take_fails_the_item(store, way):
+    queue, pay = new_queue(store, "A"), failing(0)
+
+    @flow
+    async def with_state(item):
+        pay(wait_for=[failing(1)(return_state=True)])
+        return "paid"
+
+    @flow
+    def performer():
+        token = failing(1).submit()
+        if way == "loop":
+            loop(store, queue, lambda item: pay(token))
+        else:
+            process_queue(queue, with_state if way == "async flow" else lambda item: pay(token), store=store)
+
+    performer()
+    item = store.find_item(queue, "A")
+    assert (item.status, item.exception["message"][:15]) == ("failed", "Prefect skipped")

@@ -60,13 +60,14 @@ class SubmittedWork(internals.Work):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         internals.current_work.reset(self._token)
-        if (self.futures or self.is_undone) and isinstance(error, Exception | None):
+        if (self.futures or self.is_undone or self.skipped) and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
         if self.futures:
             self._wait(error)
+        if self.futures or self.skipped:
             self._raise_unseen_failure(error)
         if self.is_undone and error is None:
             raise WorkGoesOn(internals.UNDONE)
@@ -84,6 +85,10 @@ class SubmittedWork(internals.Work):
     def _raise_unseen_failure(self, error: Exception | None) -> None:
         looks = {future: set(internals.looks_at(future)) for future in self.futures}  # Before our own.
         failed = {future: failure for future in looks if (failure := _failure_of(future))}
+        if self.skipped and not failed and error is None:  # Called directly, such a task just returns None.
+            raise QueueError(
+                "Prefect skipped a task, because a future or state that it was given had failed."
+            )
         # A task that was skipped for another's failure is no second failure.
         skipped = {future for future in failed if isinstance(failed[future], UnfinishedRun)}
         causes = [future for future in failed if future not in skipped]

@@ -19,8 +19,8 @@ from prefect_queue.runs.internals.patching import patch
 
 UNDONE = (
     "The handler returned, but Prefect had rolled back some of its steps, or left them uncommitted. It does so when "
-    "another step in the same task or transaction raises, even if that is caught or retried, and when a commit "
-    "hook raises"
+    "another step in the same task or transaction raises, even if that is caught or retried, when a commit "
+    "hook raises, and when a submitted step outlasts its transaction"
 )
 
 
