@@ -13,7 +13,6 @@ DESTROYED = [
     ("SEPT2", "02-sep"),
     ("2026-01-05 09:30", "05/01/2026"),
     ("10.456", "10.46"),
-    ("F-0021", "F-0012"),
 ]
 
 
@@ -36,7 +35,7 @@ def asked(send, *lines, **options):
 
 @pytest.mark.parametrize("reference", ["numero", "{proveedor}-{numero}", False])
 @pytest.mark.parametrize(("before", "now"), DESTROYED)
-def test_a_value_that_was_destroyed_or_corrected_makes_no_second_item(send, before, now, reference):
+def test_a_value_that_was_destroyed_makes_no_second_item(send, before, now, reference):
     options = {"reference": reference, "types": {"numero": "text"}, "date_order": "dmy", "decimal": "."}
     send(ABOVE, f"{before};Beta;20", BELOW, **options)
     lines = "A-0;Delta;5", ABOVE, f"{now};Beta;20", BELOW, "A-10;Beta;40"
@@ -70,9 +69,37 @@ def test_a_row_is_compared_with_what_its_item_held_before_an_edit(store, send):
     assert asked(send, ABOVE, "12000;Beta;20") == [3]
 
 
-def test_without_a_reference_a_corrected_amount_is_asked_about(send):
+def test_without_a_reference_a_changed_amount_is_a_new_row(send):
     send(ABOVE, "A-2;Beta;20", reference=False)
-    assert asked(send, ABOVE, "A-2;Beta;200", reference=False) == [3]
+    assert send(ABOVE, "A-2;Beta;200", reference=False).added == 1
+
+
+def test_a_corrected_number_is_asked_about_beside_another_file_and_under_other_headers(send):
+    other = [f"B-{n};Sur;{n}" for n in range(6)]
+    send(ABOVE, "F-0021;Beta;20")
+    send(*other[:3])
+    send(*other)
+    lines = f"{ABOVE};x", "F-0012;Beta;20;y"
+    assert asked(send, *lines, header="Numero;Proveedor;Importe;nota", reference="Numero") == [3]
+
+
+def test_a_column_that_was_destroyed_is_known_in_a_file_that_grew_and_was_sorted(send):
+    for days in (3, 6):
+        send(*(f"{day}/3;Proveedor {day};10" for day in range(1, days + 1)))
+    assert asked(send, *(f"0{day}-mar;Proveedor {day};10" for day in range(7, 0, -1))) == [3, 4, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("reference", ["{numero}-{vence}", False])
+def test_a_contracts_next_due_date_makes_a_new_row(send, reference):
+    options = {"header": "numero;vence;proveedor;importe", "reference": reference}
+    send("C-1;2026-01-15;Alfa;10", "C-2;2026-01-20;Beta;20", **options)
+    assert send("C-1;2026-02-15;Alfa;10", "C-2;2026-01-20;Beta;20", **options).added == 1
+
+
+def test_a_month_that_is_abbreviated_after_one_that_is_not_is_new(send):
+    options = {"header": "local;mois;loyer", "reference": "{local}-{mois}"}
+    send("A;mars 2026;500", "B;mars 2026;700", **options)
+    assert send("A;avr. 2026;500", "B;avr. 2026;700", **options).added == 2
 
 
 def test_the_corrected_row_of_a_cancelled_item_is_new(store, send):

@@ -9,6 +9,7 @@
 6. `matching_rows`: only its values can tell, as `plain_values` spells them.
 7. `purged_rows`: the item that had its values is purged, and only their digest can tell.
 8. `replaced_rows`: one of its values is destroyed or corrected, and only the rest of its row can tell.
+   `one_cell_apart` compares them.
 
 Each gives a row its item's reference where that is certain, and otherwise asks about it.
 With `again`, `stopped_repeats` takes their place.

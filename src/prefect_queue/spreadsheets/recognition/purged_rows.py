@@ -29,7 +29,7 @@ def rows_of_purged_items(
     if not missing:
         return
     by_digest = {digest: reference for reference, digests in missing.items() for digest in digests}
-    gone = found.gone_columns or _lost_before(store, queue_name, found, batches[0])
+    gone = found.gone_columns or _lost_before(store, queue_name, found, batches)
     for position in fresh:
         if reference := by_digest.get(values_digest(decode(reading.items[position].specific_content))):
             yield position, f"has the values of {reference}, which is purged and would run again"
@@ -40,9 +40,15 @@ def rows_of_purged_items(
             )
 
 
-def _lost_before(store: Store, queue_name: str, found: Recall, last: Batch) -> list[str]:
-    """The columns that an earlier layout had. While someone skips rows, the file may still hold purged ones."""
-    if not last.options.get("skip_rows"):
-        return []
-    earlier = (entry for entry in store.list_remembered(queue_name) if has_most_of(entry, found.columns))
-    return next(filter(None, (found._replace(entry=entry).gone_columns for entry in earlier)), [])
+def _lost_before(store: Store, queue_name: str, found: Recall, batches: list[Batch]) -> list[str]:
+    """The columns of an earlier layout, if every dispatch since has skipped rows, which may be the purged ones."""
+    for entry in store.list_remembered(queue_name):
+        since = [batch for batch in batches if batch.created_at > entry.used_at]
+        has_skipped = since and all(batch.options.get("skip_rows") for batch in since)
+        if (
+            has_skipped
+            and has_most_of(entry, found.columns)
+            and (gone := found._replace(entry=entry).gone_columns)
+        ):
+            return gone
+    return []

@@ -1,46 +1,26 @@
 """Finds new rows that differ in one cell from an item that has left a file which is otherwise still whole.
 
-A save can destroy a value, as when 1/2 becomes a date, and a person can correct one. No spelling leads back
-to the item then, but the rest of its row does.
+A save can destroy a value, as when 1/2 becomes a date, and a person can correct a reference. No spelling leads
+back to the item then, but the rest of its row does.
 """
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import comb
-from typing import Any, NamedTuple
 
-from prefect_queue.core.content import decode
 from prefect_queue.core.items import Batch, Status
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.reader import Reading
-from prefect_queue.spreadsheets.recognition.plain_values import PlainValues
+from prefect_queue.spreadsheets.recognition.one_cell_apart import Earlier, OneCellApart, Pair, characters
 
 _NOT_DONE = (Status.FAILED, Status.CANCELLED)
 """Correcting the row of such an item is the usual way to have it done."""
 _KNOWN_FOR_EACH_MISSING = 5
 """A list of open items loses more rows than this, and its new rows may well be like the old."""
-_LIKELY_BY_CHANCE = 0.05
-_SAMPLED = 1000
-_LETTERS = re.compile(r"[^\W\d_]+")
-
-Content = dict[str, Any]
-Others = tuple[str | None, tuple[str, ...]]
-"""A field, or None for a reference that is no field, and a row's values in all the other fields."""
-
-
-class Missing(NamedTuple):
-    label: str
-    content: Content
-
-
-class Replacement(NamedTuple):
-    position: int
-    item: Missing
-    others: Others
+_LONGEST_GROWN = 5000
+"""To compare every longer file with the one before would slow each dispatch of new rows."""
+_SAMPLED = 100
 
 
 @dataclass
@@ -54,130 +34,95 @@ class ReplacedRows:
         """The position of each such item, and what to ask about it."""
         if not (self._comparable and self._fresh):
             return []
-        found = self._in_whole_file() or self._in_rewritten_file()
-        items = self.store.find_items(self.queue_name, {each.item.label for each in found})
+        pairs = self._in_whole_file() or self._in_rewritten_file()
+        items = self.store.find_items(self.queue_name, {pair.label for pair in pairs})
         doubts = {
-            position: f"differs from {item.label}, which has left the file, only in "
-            f"{field or 'its reference'}, so it may run again"
-            for position, item, (field, _) in found
-            if item.label in items and items[item.label].status not in _NOT_DONE
+            pair.position: f"differs from {pair.label}, which has left the file, only in "
+            f"{pair.field or 'its reference'}, so it may run again"
+            for pair in pairs
+            if pair.label in items and items[pair.label].status not in _NOT_DONE
         }
         return list(doubts.items())
 
-    def _in_whole_file(self) -> list[Replacement]:
+    def _in_whole_file(self) -> list[Pair]:
         """In a file that is sent again or grows, and so has nearly all the items of its earlier batches."""
         known = len(self._own) - len(self._fresh)
         most = max(1, known // _KNOWN_FOR_EACH_MISSING)
         with_gaps, count, has_begun = [], 0, False
-        for batch in sorted(self._comparable, key=lambda batch: batch.id):
+        for batch in reversed(self._comparable):
             if not known or batch.added > known + most:
                 continue
-            pages = self.store.iter_dispatched(self.queue_name, batch=batch.id)
-            lacking = sum(label not in self._own for page in pages for label in page.labels)
-            # A day's only row may be the one that is missing. Its batch has then met known rows.
-            if lacking < batch.added or (has_begun and batch.existing):
+            lacking = len(self._missing_labels(batch))
+            if is_in_file := lacking < batch.added:
                 has_begun, count = True, count + lacking
-                with_gaps += [batch] if lacking else []
             if count > most:
                 return []
-        found = self._replacements([item for batch in with_gaps for item in self._missing(batch)])
-        telling = [each for each in found if sum(map(bool, each.others[1])) > 1 or self._is_rewritten(each)]
-        return self._beyond_chance(telling, count * len(self._fresh))
+            # A day's only row may be the one that is missing.
+            if lacking and (is_in_file or (has_begun and batch.added == 1)):
+                with_gaps.append(batch)
+        if not (missing := list(self._missing(with_gaps))):
+            return []
+        compared = OneCellApart(self.reading, missing)
+        pairs = list(filter(self._is_doubtful, compared.pairs(self._fresh)))
+        return compared.beyond_chance(pairs, len(missing) * len(self._fresh))
 
-    def _in_rewritten_file(self) -> list[Replacement]:
-        """In a file of an earlier one's length, if each item that it lacks is there in other kinds of characters."""
+    def _is_doubtful(self, pair: Pair) -> bool:
+        """Whoever does without a reference has chosen that a changed row is a new one."""
+        may_be_corrected = self.reading.has_reference and pair.like_values > 1 and not pair.is_other_period
+        return may_be_corrected or pair.is_rewritten
+
+    def _in_rewritten_file(self) -> list[Pair]:
+        """In a file that may be an earlier one, if most of the items that it lacks are there, rewritten."""
+        batches = self._batches_of_earlier_file()
+        labels = [label for batch in batches for label in self._missing_labels(batch)]
+        sample = labels[:: len(labels) // _SAMPLED + 1]
+        if not sample or self._has_references_like(sample):
+            return []
+        items = self.store.find_items(self.queue_name, sample).values()
+        sampled = [Earlier(item.label, item.specific_content) for item in items if not item.purged]
+        if 2 * len(self._rewritten(sampled)) <= len(sampled):
+            return []
+        return self._rewritten(list(self._missing(batches)))
+
+    def _rewritten(self, items: list[Earlier]) -> list[Pair]:
+        return [pair for pair in OneCellApart(self.reading, items).pairs(self._fresh) if pair.is_rewritten]
+
+    def _batches_of_earlier_file(self) -> list[Batch]:
+        """The latest of a fitting length, and those before it that had added the rows which it found known."""
+        rows, batches = len(self._own), list[Batch]()
+        lengths = range(max(2, rows // 2 if rows <= _LONGEST_GROWN else rows), rows + 1)
         for batch in self._comparable:
-            if len(self._own) == 1 or batch.added + batch.existing != len(self._own):
-                continue
-            first = self.store.list_items(self.queue_name, batch=batch.id, purged=False, limit=20)
-            lacking = [item for item in first if item.label not in self._own]
-            rows = {item.source_row for item in lacking}
-            beside = [position for position in self._fresh if self.reading.items[position].source_row in rows]
-            sample = self._replacements([Missing(i.label, i.specific_content) for i in lacking], beside)
-            rewritten = {each.position for each in sample if self._is_rewritten(each)}
-            if lacking and len(rewritten) == len(lacking):
-                return self._replacements(list(self._missing(batch)))
-        return []
+            if batches and sum(each.added for each in batches[1:]) >= batches[0].existing:
+                break
+            if batches or batch.added + batch.existing in lengths:
+                batches.append(batch)
+        return batches
 
-    def _missing(self, batch: Batch) -> Iterator[Missing]:
+    def _has_references_like(self, labels: list[str]) -> bool:
+        """A quick way out for next month's file. Only a rounded amount can hide in the same characters."""
+        if len(self.reading.settled.reference_columns()) != 1:
+            return False
+        step = len(self._fresh) // _SAMPLED + 1
+        fresh = (str(self.reading.items[position].reference) for position in self._fresh[::step])
+        return set(map(characters, labels)) == set(map(characters, fresh))
+
+    def _missing_labels(self, batch: Batch) -> list[str]:
+        pages = self.store.iter_dispatched(self.queue_name, batch=batch.id)
+        return [label for page in pages for label in page.labels if label not in self._own]
+
+    def _missing(self, batches: list[Batch]) -> Iterator[Earlier]:
         """An item that was edited comes as it was, and as it is."""
-        for page in self.store.iter_dispatched(self.queue_name, batch=batch.id, with_contents=True):
-            items = map(Missing, page.labels, page.contents)
-            yield from (item for item in items if item.label not in self._own)
-
-    def _replacements(self, missing: list[Missing], positions: list[int] | None = None) -> list[Replacement]:
-        items: dict[Others, Missing] = {}
-        for item in missing:
-            items.update(dict.fromkeys(self._each_left_out(item.content), item))
-        if not items:
-            return []
-        found = (
-            Replacement(position, items[others], others)
-            for position in (self._fresh if positions is None else positions)
-            for others in self._each_left_out(self._content(position))
-            if others in items and any(others[1])
-        )
-        return [each for each in found if len(set(self._changed_values(each))) > 1]
-
-    def _each_left_out(self, content: Content) -> Iterator[Others]:
-        """With a reference, only its own fields may differ."""
-        values = tuple(self._plain(content.get(name), name) for name in self._fields)
-        if self.reading.has_reference:
-            yield None, values
-        for index in self._changeable:
-            yield self._fields[index], values[:index] + values[index + 1 :]
-
-    def _changed_values(self, replacement: Replacement) -> tuple[str, str]:
-        position, item, (field, _) = replacement
-        if field is None:
-            return item.label, str(self.reading.items[position].reference)
-        return self._plain(item.content.get(field), field), self._plain(
-            self._content(position).get(field), field
-        )
-
-    def _is_rewritten(self, replacement: Replacement) -> bool:
-        """Whether the value has other punctuation or has lost its letters, as the next invoice's would not."""
-        old, new = (
-            set(re.sub(r"\d", "", _LETTERS.sub("a", text))) for text in self._changed_values(replacement)
-        )
-        return old != new
-
-    def _beyond_chance(self, found: list[Replacement], pairs: int) -> list[Replacement]:
-        """In a list of tickets to close, the next is like the last. The file's own rows show how often that is."""
-        if not found:
-            return []
-        sample = range(0, len(self.reading.items), len(self.reading.items) // _SAMPLED + 1)
-        alike: dict[str | None, int] = defaultdict(int)
-        counts = Counter(others for each in sample for others in self._each_left_out(self._content(each)))
-        for (field, _), count in counts.items():
-            alike[field] += comb(count, 2)
-        limit = _LIKELY_BY_CHANCE * comb(len(sample), 2)
-        return [each for each in found if alike[each.others[0]] * pairs <= limit]
-
-    def _content(self, position: int) -> Any:
-        return decode(self.reading.items[position].specific_content)
-
-    @cached_property
-    def _fields(self) -> list[str]:
-        return sorted({name for position in self._fresh[:_SAMPLED] for name in self._content(position)})
-
-    @cached_property
-    def _changeable(self) -> list[int]:
-        """The indexes of the fields that can give a row another reference. A transform's own have no column."""
-        keys = {fold(name) for name in self.reading.settled.reference_columns() or ["reference"]}
-        columns = map(self.reading.field_columns.get, self._fields)
-        return [
-            index
-            for index, column in enumerate(columns)
-            if not self.reading.has_reference or column is None or fold(column) in keys
-        ]
+        for batch in batches:
+            for page in self.store.iter_dispatched(self.queue_name, batch=batch.id, with_contents=True):
+                items = map(Earlier, page.labels, page.contents)
+                yield from (item for item in items if item.label not in self._own)
 
     @cached_property
     def _comparable(self) -> list[Batch]:
-        """The batches whose references were made as this file's are."""
-        reference = self.reading.settled.reference or None
+        """The batches whose references were made as this file's are, newest first."""
+        reference = fold(self.reading.settled.reference or "")
         with_items = (batch for batch in self.batches if batch.file and batch.added)
-        return [batch for batch in with_items if (batch.options.get("reference") or None) == reference]
+        return [batch for batch in with_items if fold(str(batch.options.get("reference") or "")) == reference]
 
     @cached_property
     def _own(self) -> dict[str, int]:
@@ -187,7 +132,3 @@ class ReplacedRows:
     def _fresh(self) -> list[int]:
         known = self.store.find_references(self.queue_name, self._own)
         return [position for reference, position in self._own.items() if reference not in known]
-
-    @cached_property
-    def _plain(self) -> PlainValues:
-        return PlainValues(self.reading.items, order=self.reading.settled.date_order)

@@ -29,7 +29,7 @@ _NAME = r"(?<![^\W\d_])(?P<month>[^\W\d_]{3,10})"
 _MONTHS_AS_WRITTEN = (
     re.compile(rf"(?<![0-9]){_YEAR}[-/]{_MONTH}(?![0-9]|[-/][0-9]{{2}}(?![0-9]))"),
     re.compile(rf"(?<![0-9])(?<![0-9]/){_MONTH}[-/]{_YEAR}(?![0-9])"),
-    re.compile(rf"{_NAME}[- ]{_YEAR}(?![0-9])"),
+    re.compile(rf"{_NAME}\.?[- ]{_YEAR}(?![0-9])"),
 )
 _MONTHS_AS_SAVED = (
     re.compile(rf"{_NAME}\.?[-/ ](?P<year>[0-9]{{2}})(?![0-9])"),

@@ -1,0 +1,121 @@
+"""Pairs rows with items that differ from them in one cell, and judges that difference."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from decimal import ROUND_HALF_UP, Decimal
+from math import comb
+from typing import Any, NamedTuple
+
+from prefect_queue.core.content import decode
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.reader import Reading
+from prefect_queue.spreadsheets.recognition.plain_values import PlainValues
+
+_LIKELY_BY_CHANCE = 0.05
+_SAMPLED = 1000
+_WORD = re.compile(r"[^\W\d_]+\.?")
+_AMOUNT = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,10})?")
+_PERIOD = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?")
+
+Content = dict[str, Any]
+Others = tuple[str | None, tuple[str, ...]]
+"""A field, or None for a reference that is no field, and a row's values in all the other fields."""
+
+
+class Earlier(NamedTuple):
+    label: str
+    content: Content
+
+
+class Pair(NamedTuple):
+    position: int
+    label: str
+    others: Others
+    old: str
+    new: str
+
+    @property
+    def field(self) -> str | None:
+        return self.others[0]
+
+    @property
+    def is_rewritten(self) -> bool:
+        """As a save would: rounded, or in other kinds of characters. The next invoice's value would not be."""
+        if _AMOUNT.fullmatch(self.old) and _AMOUNT.fullmatch(self.new):
+            short, long = sorted(map(Decimal, (self.old, self.new)), key=lambda amount: len(str(amount)))
+            return long.quantize(short, ROUND_HALF_UP) == short
+        return characters(self.old) != characters(self.new)
+
+    @property
+    def is_other_period(self) -> bool:
+        """As in a schedule that has each contract's next due date."""
+        return len(self.old) == len(self.new) and all(map(_PERIOD.fullmatch, (self.old, self.new)))
+
+    @property
+    def like_values(self) -> int:
+        return sum(map(bool, self.others[1]))
+
+
+def characters(text: str) -> frozenset[str]:
+    """Its punctuation, and whether it has words."""
+    return frozenset(character for character in _WORD.sub("a", text) if not character.isdigit())
+
+
+class OneCellApart:
+    """Compares the fields that both sides have. With a reference, only its own fields may differ."""
+
+    def __init__(self, reading: Reading, items: list[Earlier]) -> None:
+        self._reading, self._plain = reading, PlainValues(reading.items, order=reading.settled.date_order)
+        theirs = {fold(name) for item in items[:_SAMPLED] for name in item.content}
+        own = {name for item in reading.items[:_SAMPLED] for name in decode(item.specific_content)}
+        self._fields = sorted(name for name in own if fold(name) in theirs)
+        self._changeable = [index for index, name in enumerate(self._fields) if self._may_differ(name)]
+        self._items = {
+            others: (item.label, value) for item in items for others, value in self._each_left_out(*item)
+        }
+
+    def pairs(self, positions: Iterable[int]) -> Iterator[Pair]:
+        for position in positions:
+            for others, new in self._of_row(position):
+                if others in self._items and any(others[1]):
+                    label, old = self._items[others]
+                    if old != new:
+                        yield Pair(position, label, others, old, new)
+
+    def beyond_chance(self, pairs: list[Pair], compared: int) -> list[Pair]:
+        """In a list of tickets to close, the next is like the last. The file's own rows show how often that is."""
+        if not pairs:
+            return []
+        sample = range(0, len(self._reading.items), len(self._reading.items) // _SAMPLED + 1)
+        alike = Counter[str | None]()
+        for (field, _), count in Counter(key for each in sample for key, _ in self._of_row(each)).items():
+            alike[field] += comb(count, 2)
+        limit = _LIKELY_BY_CHANCE * comb(len(sample), 2)
+        return [pair for pair in pairs if alike[pair.field] * compared <= limit]
+
+    def _of_row(self, position: int) -> Iterator[tuple[Others, str]]:
+        item = self._reading.items[position]
+        return self._each_left_out(str(item.reference), decode(item.specific_content))
+
+    def _each_left_out(self, reference: str, content: Content) -> Iterator[tuple[Others, str]]:
+        """The other values, with the one that is left out."""
+        if not all(name in content for name in self._fields):
+            folded = {fold(name): value for name, value in content.items()}
+            content = {name: folded.get(fold(name)) for name in self._fields}
+        values = tuple(self._text(content[name], name) for name in self._fields)
+        if self._reading.has_reference:
+            yield (None, values), self._plain(reference)
+        for index in self._changeable:
+            yield (self._fields[index], values[:index] + values[index + 1 :]), values[index]
+
+    def _text(self, value: Any, field: str) -> str:
+        """The order of lines does not count."""
+        if isinstance(value, list):
+            return str(sorted(self._plain(line, field) for line in value))
+        return self._plain(value, field)
+
+    def _may_differ(self, field: str) -> bool:
+        column = self._reading.field_columns.get(field)  # A transform's own fields have none.
+        keys = map(fold, self._reading.settled.reference_columns() or ["reference"])
+        return not self._reading.has_reference or column is None or fold(column) in keys
