@@ -148,3 +148,26 @@ def test_heads_that_are_fuller_than_their_lines_are_asked_about(rows):
 def test_a_subtotal_is_asked_about_though_data_lack_a_date_too(rows):
     text = "Vendor;Date;Amount|Alfa;;7|Alfa;13/01/2026;10|Alfa;;17|Beta;;3|Beta;14/01/2026;5|Sol;15/01/2026;9"
     assert asked(rows(text + "|Mar;15/01/2026;4" * 12)) == [4]
+
+
+def test_a_credit_that_balances_its_debits_is_no_total(rows):
+    entry = "|J-{0};Rent;Vigo;1000;;1000|J-{0};VAT;Vigo;210;;210|J-{0};Bank;;;1210;1210"
+    path = rows("Entry;Account;Centre;Debit;Credit;Amount" + entry.format(1) + entry.format(2))
+    assert asked(path, reference="Entry", lines=["Account", "Centre", "Debit", "Credit", "Amount"]) == []
+
+
+def test_a_head_with_a_column_for_its_total_is_still_asked_about(rows):
+    text = "Invoice;Total;Item;Qty;Amount|F-1;30,75;;;30,75|F-1;;Bolts;2;10,50|F-1;;Nuts;3;20,25"
+    assert asked(rows(text), **LINES) == [2]
+
+
+@pytest.mark.parametrize("label", ["Jan-26", "Q1", "2026-01", "01/2026", "FY2026"])
+def test_a_period_is_no_code_of_a_totals_own(rows, label):
+    text = "Invoice;Supplier;Date;Amount|F-1;Alfa;13/01/2026;100,50|F-2;Beta;14/01/2026;200,25"
+    assert asked(rows(f"{text}|{label};;;300,75"), reference="Invoice") == [4]
+
+
+@pytest.mark.parametrize("last", ["F-3;;;300", "A/77;Sol;;300"])
+def test_an_invoice_with_a_like_code_or_its_own_supplier_may_add_up(rows, last):
+    text = f"Invoice;Supplier;Order;Amount|F-1;Alfa;P-1;100|F-2;Beta;P-2;200|{last}"
+    assert asked(rows(text), reference="Invoice") == []

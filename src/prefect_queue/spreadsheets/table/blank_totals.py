@@ -11,7 +11,7 @@ from functools import cache
 from itertools import takewhile
 
 from prefect_queue.spreadsheets.table import words
-from prefect_queue.spreadsheets.table.kinds import CODE
+from prefect_queue.spreadsheets.table.kinds import CODE, pattern
 from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Entry, Profile, Row
 from prefect_queue.spreadsheets.table.sums import Sums
 from prefect_queue.spreadsheets.table.totals import total_label
@@ -129,6 +129,8 @@ class BlankTotals:
 
     def _amounts_over(self, row: Row, indexes: list[int]) -> list[Entry]:
         """Its numbers that could sum these rows: no order number that they lack, and no year that they repeat."""
+        if self._balances(row, indexes):
+            return []
         filled, differing = [], []
         for number in row.numbers:
             cells = self._profile.columns[number.place]
@@ -139,10 +141,33 @@ class BlankTotals:
                     differing.append(number)
         return differing or filled
 
+    def _balances(self, row: Row, indexes: list[int]) -> bool:
+        """As a credit does its debits: in a column that they leave blank, it sums one that it leaves blank."""
+        columns = self._profile.columns
+        return any(
+            self._sums.terms(indexes, [number._replace(place=place)])
+            for number in row.numbers
+            if not number.is_zero and all(columns[number.place][index] is None for index in indexes)
+            for place, cells in enumerate(columns)
+            if cells[row.index] is None
+        )
+
     def _agrees(self, row: Row, other: int) -> bool:
         """A code or a date that differs from the other row's makes this one a row in its own right."""
         columns = self._profile.columns
-        return all(columns[entry.place][other] in (None, entry.cell) for entry in row.codes + row.dates)
+        return all(
+            columns[entry.place][other] in (None, entry.cell) or self._is_label(row, entry, other)
+            for entry in row.codes + row.dates
+        )
+
+    def _is_label(self, row: Row, entry: Entry, other: int) -> bool:
+        """Such as Q1 or Jan-26 where the other row has F-1."""
+        profile = self._profile
+        if entry.kind == DATE or entry.place not in {profile.lead, *profile.naming} - self._lines:
+            return False
+        if any(name.is_own for name in row.names):
+            return False  # Each supplier numbers its invoices in its own way.
+        return pattern(entry.cell) != pattern(profile.columns[entry.place][other])
 
     def _could_sum_a_neighbour(self, row: Row) -> bool:
         return any(self._agrees(row, other) for other in self._profile.neighbours(row.index))
