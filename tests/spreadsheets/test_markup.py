@@ -289,3 +289,26 @@ def test_the_note_on_a_cell_is_no_part_of_its_value(saved):
         '<td><a class="comment-indicator"></a>\n<comment>2</comment>\n150.50</td></tr></table></html>'
     )
     assert [record["specific_content"]["monto"] for record in read(saved(page)).records()] == [150.5]
+
+
+@pytest.mark.parametrize(
+    ("cell", "amount"),
+    [
+        ('sdval="-50.25">50.25', -50.25),
+        ('x:num="-50.25">$50.25', -50.25),
+        ('sdval="-50.25">50.25 €', -50.25),
+        ('sdval="-50.25">(50.25)', -50.25),
+        ('sdval="-50.25">-50.25', -50.25),
+        ('sdval="50.25">(50.25)', 50.25),
+        ("x:num>-50.25", -50.25),
+    ],
+)
+def test_a_number_has_the_sign_of_its_stated_value(xls, cell, amount):
+    page = f"<table><tr><td>numero<td>monto<tr><td>F-1<td {cell}<tr><td>F-2<td>1.50</table>"
+    assert values(xls(page), reference="numero") == [["F-1", amount], ["F-2", 1.5]]
+
+
+def test_a_checkbox_alone_is_true_or_false(xls):
+    rows = [["numero", "pagada"], ["F-1", "<input type=checkbox checked>"], ["F-2", "<input type=checkbox>"]]
+    page = f"<table>{html_rows(rows)}</table>"
+    assert values(xls(page), reference="numero") == [["F-1", True], ["F-2", False]]

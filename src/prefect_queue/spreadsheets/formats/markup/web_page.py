@@ -14,6 +14,7 @@ from prefect_queue.spreadsheets.formats.markup.html_table import Extras, HtmlTab
 from prefect_queue.spreadsheets.formats.markup.sheet import WIDEST_ROW, Document, Sheet, too_wide
 from prefect_queue.spreadsheets.grid import check_size
 from prefect_queue.spreadsheets.names import Area
+from prefect_queue.spreadsheets.values.numbers import MARKS, read_number
 
 _UNSEEN = frozenset(
     {"script", "style", "title", "xml", "template", "noscript", "noframes", "option", "comment"}
@@ -31,6 +32,7 @@ _NOT_SHOWN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _FOR_PRINT = re.compile(r"@media\s+print\s*\{(?:[^{}]*+\{[^{}]*+\})*+", re.IGNORECASE)
 _CLASS_SELECTED = re.compile(r"\.([\w-]++)\s*+(?:,|$)")
 _NUMBER = re.compile(r"\s*(\d{1,7})")
+_SIGNS = re.compile(r"(?<![\d.,][eE])[-+\u2212\u2013()]")
 _CELL_TAGS = (b"<td", b"<th")
 _PAGE_END = re.compile(rb"</html\s*>", re.IGNORECASE)
 _LONGEST_PAGE_END = 64
@@ -75,6 +77,8 @@ class _Page:
         """For each open table, the four values below as they were around it."""
         self._text: list[str] = []
         self._in_cell = False
+        self._has_values = False
+        """Whether the open cell is a td. A header's checkbox only selects the rows."""
         self._extras: Extras | None = None
         self._depth = 0
         self._unseen_from = self._hidden_from = 0
@@ -88,6 +92,10 @@ class _Page:
         """What it strikes out, such as an earlier price. That counts only if it shows nothing else."""
         self._struck_from = self._raised_from = 0
         """The depth of the element within the open cell that strikes out or raises its text, or 0."""
+        self._ticks: list[str] = []
+        """The states of the open cell's checkboxes, which count only if it shows no text."""
+        self._stated = ""
+        """The number behind the open cell's text, as LibreOffice and Excel write it."""
         self._is_from_excel = False
         """Excel hides the part of a cell's text that does not fit its column."""
 
@@ -98,6 +106,7 @@ class _Page:
         hidden = bool(attributes) and self._is_hidden(attributes)
         if tag == "td" or tag == "th":
             self._start_cell(attributes, hidden)
+            self._has_values = tag == "td"
         elif tag == "tr":
             self._end_text()
             self._open_table().start_row(hidden=hidden or self._hidden_from > 0)
@@ -161,6 +170,7 @@ class _Page:
         table.start_cell(table.row or table.start_row(hidden=self._hidden_from > 0))
         self._in_cell = self.has_table = True
         self._cell_depth, self._struck_from, self._raised_from = self._depth, 0, 0
+        self._stated = attributes.get("sdval") or attributes.get("x:num") or ""
         if hidden or "colspan" in attributes or "rowspan" in attributes or "x:fmla" in attributes:
             width, height = _span(attributes.get("colspan")), _span(attributes.get("rowspan"))
             # A height of 0 reaches the end of the table. Browsers stop a width at 1,000.
@@ -182,6 +192,8 @@ class _Page:
             self._table.start_section(footer=tag == "tfoot")
         elif tag == "input" and attributes.get("type", "text").lower() in ("text", "number", "date"):
             self._text.append(attributes.get("value", ""))
+        elif tag == "input" and attributes["type"].lower() == "checkbox" and self._has_values:
+            self._ticks.append("true" if "checked" in attributes else "false")
         elif tag == "meta":
             self._is_from_excel |= attributes.get("content", "").startswith(
                 ("Excel.Sheet", "Microsoft Excel")
@@ -219,8 +231,8 @@ class _Page:
         """Ends the open cell. Text outside any cell becomes rows."""
         text = "".join(self._text)
         self._text.clear()
-        if self._struck_text or self._hidden_text:
-            for spare in (self._struck_text, self._hidden_text):
+        if self._ticks or self._struck_text or self._hidden_text:
+            for spare in (self._struck_text, self._ticks, self._hidden_text):
                 text = text if text.replace(_LINE_END, "").strip() else "".join(spare)
                 spare.clear()
         if not text.isprintable() or "  " in text:
@@ -228,8 +240,9 @@ class _Page:
             text = "\n".join(filter(None, lines))
         text = text.strip()
         if self._in_cell and self._table and self._table.row:
+            text = _with_sign_of(self._stated, text) if self._stated else text
             self._table.add_cell(self._table.row, text or None, self._extras)
-            self._in_cell, self._extras = False, None
+            self._in_cell, self._extras, self._stated, self._has_values = False, None, "", False
         elif text:
             self._check_width(1, text.count("\n") + 1)
             rows = [Row([line]) for line in text.split("\n")]
@@ -240,6 +253,17 @@ class _Page:
             raise too_wide(self._name)
         self._cells += added
         check_size(self._name, self._cells)
+
+
+def _with_sign_of(stated: str, text: str) -> str:
+    """A cell's format may show a negative number only by its colour."""
+    is_negative = stated.startswith("-")
+    if not is_negative and not _SIGNS.search(text):
+        return text
+    shown = next(filter(None, (read_number(text, mark) for mark in MARKS)), None)
+    if not shown or not float(shown) or (float(shown) < 0) == is_negative:
+        return text
+    return ("-" if is_negative else "") + _SIGNS.sub("", text).strip()
 
 
 def _hiding_classes(style_sheet: str) -> Iterator[str]:
