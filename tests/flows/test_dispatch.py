@@ -150,3 +150,10 @@ def test_a_folders_good_file_is_added_and_its_bad_one_fails_the_run(store, tmp_p
     assert {path.parent.name for path in inbox.rglob("*.csv")} == {"done", "rejected"}
     assert [added["file"] for added in events(queue)["items.added"]] == ["good.csv"]
     assert any("Rejected" in artifact["data"] for artifact in artifacts(state, "markdown"))
+
+
+def test_a_folders_run_logs_the_files_that_it_left_alone(store, tmp_path, caplog):
+    (inbox := tmp_path / "inbox").mkdir()
+    (inbox / "export.html").write_text("<table></table>")
+    dispatch_folder(inbox, new_queue(store), reference="numero", quiet=0, store=store)
+    assert "Left alone: export.html." in caplog.text

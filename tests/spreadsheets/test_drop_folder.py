@@ -171,3 +171,22 @@ def test_a_folder_refuses_to_skip_hidden_rows(store, tmp_path):
     assert file.exists()
     options = ReadOptions(reference="numero", hidden="include")
     assert empty_folder(store, tmp_path, "filtered", options, pattern="a.csv", quiet=0).done[0].added == 1
+
+
+@pytest.mark.parametrize("name", ["export.MHTML", "export.mht"])
+def test_a_web_archive_is_taken(store, inbox, name):
+    page = "<table><tr><td>numero<td>monto<tr><td>F-1<td>1.50</table>"
+    (inbox / name).write_text(f"MIME-Version: 1.0\nContent-Type: text/html\n\n{page}")
+    assert empty_folder(store, inbox, "q", BY_NUMBER, quiet=0).done[0].added == 1
+
+
+def test_a_cell_that_names_one_file_and_links_to_another_is_bad(inbox):
+    (inbox / "scans").mkdir()
+    for name in ("F-1.pdf", "F-2.pdf"):
+        (inbox / "scans" / name).write_text(name)
+    texts = ["scans/F-1.pdf", "scans/F-2.pdf", "F-2.pdf", "F-1.pdf", "Open"]
+    rows = "".join(f"<tr><td>F-{n}<td><a href='scans/F-1.pdf'>{text}</a>" for n, text in enumerate(texts))
+    (inbox / "a.xls").write_text(f"<table><tr><td>numero<td>scan{rows}</table>")
+    faults = read_items(inbox / "a.xls", WITH_SCANS).faults
+    assert [fault.row for fault in faults if "links to another" in fault.problem] == [3, 4]
+    assert len(faults) == 2

@@ -11,6 +11,7 @@ from prefect_queue.runs.background import run_logger
 from prefect_queue.runs.links import tie_run_to
 from prefect_queue.spreadsheets import FolderSummary, ReadOptions, Transform, empty_folder
 from prefect_queue.spreadsheets.drop_folder import QUIET_SECONDS
+from prefect_queue.spreadsheets.faults import listed
 from prefect_queue.tasks import StoreParameter, open_store
 from prefect_queue.tasks.artifacts import MAX_ROWS, publish_summary, table
 from prefect_queue.tasks.parameters import AS_TEXT, PYTHON_ONLY
@@ -65,6 +66,8 @@ def dispatch_folder(
         raise
     logger, rejected = run_logger(), list(summary.rejected.items())[:MAX_ROWS]
     logger.info("%s", summary)
+    if summary.ignored:
+        logger.info("Left alone: %s.", listed(summary.ignored))
     for name, why in rejected:
         logger.error("%s was rejected. %s", name, why)
     if rejected:

@@ -34,13 +34,23 @@ def named_files(column: Column, source: Source, root: Folder | None) -> list[Cel
         raise SpreadsheetError.saying(Mention("files_root"), " must be the folder that holds the files.")
     links = column.links or [None] * len(column.cells)
     return [
-        cell if not link and (cell is None or type(cell) is Broken) else _find(str(cell), link, folders)
+        cell if not link and (cell is None or type(cell) is Broken) else _file_of(cell, link, folders)
         for cell, link in zip(column.cells, links, strict=True)
     ]
 
 
 def _absolute(path: Folder) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _file_of(cell: Cell, link: str | None, folders: list[Path]) -> Path | Broken:
+    found = _find(str(cell), link, folders)
+    if link and cell is not None and isinstance(found, Path):
+        # A cell that is copied and typed over keeps its old link. Its text may leave out the folder.
+        named = _find(str(cell), None, [*folders, found.parent])
+        if isinstance(named, Path) and not named.samefile(found):
+            return Broken("names one file but links to another; correct its text or its link", str(cell))
+    return found
 
 
 def _find(text: str, link: str | None, folders: list[Path]) -> Path | Broken:

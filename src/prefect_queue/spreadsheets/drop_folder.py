@@ -26,7 +26,7 @@ from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.preparation import Prepared, Preparer
 
 QUIET_SECONDS = 3
-_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv")
+_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv", ".mhtml", ".mht")
 _TURN_SECONDS = 6
 _SHARING_VIOLATION = 32
 
