@@ -7,6 +7,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from uuid import uuid4
 
+import anyio
 import pytest
 from prefect import flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
@@ -284,3 +285,46 @@ def test_a_task_that_is_skipped_for_a_failure_from_before_the_take_fails_the_ite
     performer()
     item = store.find_item(queue, "A")
     assert (item.status, item.exception["message"][:15]) == ("failed", "Prefect skipped")
+
+
+@pytest.mark.parametrize(
+    ("way", "status"), [("read", "failed"), ("state", "successful"), ("retry", "successful")]
+)
+def test_a_skipped_call_counts_unless_its_state_is_asked_for_or_its_run_is_retried(store, way, status):
+    log_in, post, posted = failing(1), failing(0), []
+
+    @flow(retries=1)
+    def subflow():
+        if not (state := log_in(return_state=True)).is_completed():
+            post(wait_for=[state])
+            raise ConnectionError
+
+    def handler(item):
+        posted.append(item.reference)
+        if way == "retry":
+            return subflow()
+        login = log_in.submit()
+        login.wait()
+        assert login.state.is_failed()
+        post(login, return_state=way == "state")
+        return None
+
+    assert (perform(store, handler).status, posted) == (status, ["A"])
+
+
+def test_a_rollback_that_the_handler_asks_for_is_its_own_affair(store, erp, post):
+    def handler(item):
+        with transaction() as block:
+            post()
+            block.rollback()
+        post()
+
+    assert (perform(store, flow(handler)).status, erp) == ("successful", ["posted"])
+
+
+def test_a_thread_that_anyio_gave_up_on_is_not_run_again(store):
+    async def handler(item):
+        with anyio.fail_after(0.1):
+            await anyio.to_thread.run_sync(time.sleep, 0.5, abandon_on_cancel=True)
+
+    assert perform(store, handler).status == "abandoned"

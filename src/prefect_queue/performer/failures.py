@@ -11,6 +11,7 @@ from prefect_queue.core.reports import Report, abandonment_report, failure_repor
 _NOT_STARTED = "The handler never started: "
 _PREFECTS_TIMEOUTS = ("TaskRunTimeoutError", "FlowRunTimeoutError")
 _LOST_PROCESSES = ("BrokenProcessPool", "CrashedRun", "CancelledRun")
+_THREAD_RUNNERS = {"asyncio.threads", "anyio.to_thread"}
 _HTTP_TRANSPORTS = ("httpcore", "urllib3")
 """Under httpx and requests. Their timeouts end one request, and give up on no other work."""
 
@@ -158,8 +159,8 @@ def _is_timeout_of_a_wait(error: BaseException) -> bool:
 
 
 def _is_cancelled_thread(error: BaseException) -> bool:
-    """A cancel ends the wait in `asyncio.to_thread`, and never the thread."""
-    return type(error).__name__ == "CancelledError" and "asyncio.threads" in _modules_of(error)
+    """A cancel ends the wait in `to_thread`, and never the thread."""
+    return type(error).__name__ == "CancelledError" and not _THREAD_RUNNERS.isdisjoint(_modules_of(error))
 
 
 def _is_lost_process(error: BaseException) -> bool:

@@ -23,6 +23,7 @@ from prefect_queue.performer.failures import (
     is_cut_off,
     unheeded,
 )
+from prefect_queue.performer.results import NotDone
 from prefect_queue.runs import internals
 
 _WAKE_EVERY = 0.1
@@ -60,17 +61,20 @@ class SubmittedWork(internals.Work):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         internals.current_work.reset(self._token)
-        if (self.futures or self.is_undone or self.skipped) and isinstance(error, Exception | None):
+        if (self.futures or self.is_undone or self.skipped_calls) and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
         if self.futures:
             self._wait(error)
-        if self.futures or self.skipped:
             self._raise_unseen_failure(error)
         if self.is_undone and error is None:
             raise WorkGoesOn(internals.UNDONE)
+        if self.skipped_calls and error is None:
+            # A handler that has seen its own task fail may have gone on to pay, so no retry follows.
+            kind = NotDone if any(map(_failure_of, self.futures)) else QueueError
+            raise kind("Prefect skipped a task, because a future or state that it was given had failed.")
 
     def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.
@@ -85,10 +89,6 @@ class SubmittedWork(internals.Work):
     def _raise_unseen_failure(self, error: Exception | None) -> None:
         looks = {future: set(internals.looks_at(future)) for future in self.futures}  # Before our own.
         failed = {future: failure for future in looks if (failure := _failure_of(future))}
-        if self.skipped and not failed and error is None:  # Called directly, such a task just returns None.
-            raise QueueError(
-                "Prefect skipped a task, because a future or state that it was given had failed."
-            )
         # A task that was skipped for another's failure is no second failure.
         skipped = {future for future in failed if isinstance(failed[future], UnfinishedRun)}
         causes = [future for future in failed if future not in skipped]

@@ -46,6 +46,8 @@ class Work:
     """That of the handler that made an explicit take."""
     skipped = 0
     """How many tasks Prefect has skipped, because a future that they were given had failed."""
+    skipped_calls: tuple[set[UUID], ...] = ()
+    """For each of those that was called for its result, and so just gave None: the runs that it was called in."""
     is_undone = False
     """Prefect has rolled back a step that has hooks, and the code around it went on."""
 
@@ -75,6 +77,7 @@ def install() -> None:
         (FlowRunEngine, SyncTaskRunEngine),
         (AsyncFlowRunEngine, AsyncTaskRunEngine),
     ):
+        patch(task_engine, "result", _note_skipped_call)
         patch(flow_engine, "call_flow_fn", _note_new_try)
         patch(task_engine, "call_task_fn", _note_new_try)
         patch(flow_engine, "handle_exception", _note_error_of_run)
@@ -135,6 +138,8 @@ def _running_now() -> set[UUID]:
 def _note_new_try(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
     """What an earlier try submitted must not fail an item that a later one has finished."""
     _answer(_submitted_by(engine), _ANY_ERROR)
+    for work in works_in_hand():
+        work.skipped_calls = tuple(runs for runs in work.skipped_calls if _run_of(engine) not in runs)
     return original(engine, *args, **kwargs)
 
 
@@ -146,8 +151,21 @@ def _note_error_of_run(
 
 
 def _submitted_by(engine: Any) -> list[PrefectFuture[Any]]:
-    run = getattr(engine, "task_run", None) or engine.flow_run
-    return [future for work in works_in_hand() if work.futures for future in work.by_run.get(run.id, ())]
+    return [
+        future for work in works_in_hand() if work.futures for future in work.by_run.get(_run_of(engine), ())
+    ]
+
+
+def _run_of(engine: Any) -> UUID:
+    run: UUID = (getattr(engine, "task_run", None) or engine.flow_run).id
+    return run
+
+
+def _note_skipped_call(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
+    if (run := getattr(engine, "task_run", None)) and run.state and run.state.is_pending():
+        for work in works_in_hand():
+            work.skipped_calls += (_running_now(),)
+    return original(engine, *args, **kwargs)
 
 
 def _note_look_at_list(original: Callable[..., Any], futures: Any, *args: Any, **kwargs: Any) -> Any:

@@ -31,15 +31,25 @@ def install() -> None:
 
 
 def _leave(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
-    vars(transaction)["_raised"] = error[0] is not None
+    _note_end(transaction, error[0])
     original(transaction, *error)
     _note_rollbacks(transaction)
 
 
 async def _leave_async(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
-    vars(transaction)["_raised"] = error[0] is not None
+    _note_end(transaction, error[0])
     await original(transaction, *error)
     _note_rollbacks(transaction)
+
+
+def _note_end(transaction: BaseTransaction, error: object) -> None:
+    """The code knows of a rollback that an error shows it, and of one that no step has caused, which is its own."""
+    is_own = transaction.is_rolled_back() and not _has_known_rollback(transaction.children)
+    vars(transaction)["_is_known"] = error is not None or is_own
+
+
+def _has_known_rollback(steps: Iterable[BaseTransaction]) -> bool:
+    return any(vars(step).get("_is_known") or _has_known_rollback(step.children) for step in steps)
 
 
 def _note_rollbacks(left: BaseTransaction) -> None:
@@ -57,8 +67,7 @@ def _note_rollbacks(left: BaseTransaction) -> None:
 
 
 def _is_any_undone(steps: Iterable[BaseTransaction]) -> bool:
-    """Whoever has caught a transaction's error knows that it was rolled back."""
-    unnoticed = (step for step in steps if not vars(step).get("_raised"))
+    unnoticed = (step for step in steps if not vars(step).get("_is_known"))
     return any(_is_undone(step) or _is_any_undone(step.children) for step in unnoticed)
 
 
