@@ -86,6 +86,8 @@ def test_an_import_does_not_settle_an_item_with_other_data(store):
         ("2026-01-31", "31-Jan-2026", "successful"),
         ("2026-01-31", "30-Jan-2026", "abandoned"),
         ("2026-01-02", "2026-02-01", "abandoned"),
+        ("2026-02-15", "15-Jan-2026", "abandoned"),
+        ("2026-INV-0105", "2026-INV-0205", "abandoned"),
         ("20-45-77 12345678", "20-45-77 87654321", "abandoned"),
     ],
 )
@@ -98,6 +100,25 @@ def test_an_imports_values_are_compared_apart_from_their_spelling_and_that_of_na
         "in", [{"reference": "A", "specific_content": {"DueDate": there}, "status": "successful"}]
     )
     assert store.find_item("in", "A").status == status
+
+
+def test_a_success_of_what_an_item_held_before_an_edit_does_not_settle_it(store):
+    store.create_queue("in")
+    item = store.edit_item(store.add_queue_item("in", {"total": 100}, reference="A"), {"total": 900})
+    entry = {"reference": "A", "specific_content": {"total": 100}}
+    assert store.import_items("in", [entry | {"status": "new"}]).clashes == []
+    assert store.import_items("in", [entry | {"status": "successful"}]).clashes
+    assert store.get_item(item).status == "abandoned"
+
+
+def test_other_work_under_a_purged_reference_is_a_clash(store, clock):
+    store.create_queue("in")
+    entry = {"reference": "A", "specific_content": {"total": 100}, "status": "new"}
+    store.import_items("in", [entry | {"status": "successful"}])
+    clock.advance(1)
+    assert store.purge_items("in", 0).changed == 1
+    assert store.import_items("in", [entry]).clashes == []
+    assert store.import_items("in", [entry | {"specific_content": {"total": 999}}]).clashes
 
 
 def test_an_imported_credit_does_not_settle_a_debit(store):

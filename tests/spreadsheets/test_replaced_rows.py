@@ -139,3 +139,30 @@ def test_another_invoice_in_the_place_of_one_that_was_paid_is_new(send):
 def test_a_like_row_beside_an_item_that_is_still_there_is_new(send):
     send(ABOVE, "A-2;Beta;20")
     assert send(ABOVE, "A-3;Beta;20", "A-2;Beta;20").added == 1
+
+
+def test_the_corrected_numbers_of_a_whole_day_are_asked_about(send):
+    earlier = [f"F-{n};Proveedor {n};{n}" for n in range(10)]
+    send(*earlier)
+    send(*earlier, "G-1;Sur;7", "G-2;Norte;8")
+    assert asked(send, *earlier, "F-11;Sur;7", "F-12;Norte;8") == [12, 13]
+
+
+def test_a_row_carried_over_from_last_month_hides_no_correction(send):
+    january, february = ([f"F-{n};Proveedor {n};{n}" for n in range(start, start + 5)] for start in (10, 20))
+    send(*january)
+    send(january[0], *february)
+    assert asked(send, january[0], *february[:4], "F-42;Proveedor 24;24") == [7]
+
+
+@pytest.mark.parametrize("moved", [1, 6], ids=["one contract", "all"])
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [("2026.09", "2026.10"), ("Feb 2026", "Mrz 2026"), ("12/2026", "13/2026"), ("Q1 2026", "Q2 2026")],
+)
+def test_the_next_period_makes_new_rows(send, before, now, moved):
+    options = {"header": "contrato;periodo;importe", "reference": "{contrato}-{periodo}"}
+    send(*(f"C-{n};{before};{500 + n}" for n in range(6)), **options)
+    assert (
+        send(*(f"C-{n};{now if n < moved else before};{500 + n}" for n in range(6)), **options).added == moved
+    )

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections import Counter
 from decimal import Decimal
 from typing import Any
 
@@ -16,7 +15,12 @@ ROW_PREFIX = "row-"
 _IDLE = re.compile(r"^\+|\s|(?<![0-9.])0+(?=[0-9])|\.0+$|(?<=\.[1-9])0+$")
 _THOUSANDS = re.compile(r"(?<=[0-9])\.(?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_YEAR_FIRST = re.compile(r"[0-9]{4}.[0-9]")
+_MONTHS = {
+    name: number
+    for number, name in enumerate(
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
+    )
+}
 _DATE = re.compile(
     r"([0-9]{1,4})[-/. ]([0-9]{1,2}|[^\W\d]{3,10})[-/. ]([0-9]{1,4})(?:[T ][0-9]{1,2}:[0-9]{2}.*)?"
 )
@@ -54,17 +58,23 @@ def _may_be_same(one: Any, other: Any) -> bool:
 
 
 def _is_respelling(one: Any, other: Any) -> bool:
-    first, second = (_DATE.fullmatch(str(value)) for value in (one, other))
-    if first and second and _YEAR_FIRST.match(first[0]) and _YEAR_FIRST.match(second[0]):
-        return list(map(int, first.groups())) == list(map(int, second.groups()))
-    if first and second:  # In any order, and perhaps with a month's name, which is not compared.
-        fewer, more = sorted((_numbers(first), _numbers(second)), key=Counter.total)
-        return fewer <= more
-    return not _readings(one).isdisjoint(_readings(other))
+    return not (_days(one).isdisjoint(_days(other)) and _readings(one).isdisjoint(_readings(other)))
 
 
-def _numbers(date: re.Match[str]) -> Counter[int]:
-    return Counter(int(part) % 100 for part in date.groups() if part.isdecimal())
+def _days(value: Any) -> set[tuple[int, ...]]:
+    """Each year, month and day that a date can mean. Other systems write months by their English names."""
+    if not (found := _DATE.fullmatch(str(value))):
+        return set()
+    first, middle, last = found.groups()
+    month = int(middle) if middle.isdecimal() else _MONTHS.get(middle[:3].lower(), 0)
+    if len(first) == 4:
+        ways = [(int(first), month, int(last))]
+    else:
+        ways = [
+            (int(last), month, int(first)),
+            *([(int(last), int(first), month)] if middle.isdecimal() else []),
+        ]
+    return {(year % 100, month, day) for year, month, day in ways if 1 <= month <= 12 and 1 <= day <= 31}
 
 
 def _readings(value: Any) -> set[object]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from prefect_queue.core.content import NULL, decode, encode
+from prefect_queue.core.content import NULL, decode, digest, encode
 from prefect_queue.core.imports import BEGUN_ELSEWHERE, Clash, ImportedItem, ImportResult, PastAttempt
 from prefect_queue.core.items import Event, Status
 from prefect_queue.core.lifecycle import FINISHED, STATUSES, Change, ItemRow, State
@@ -114,13 +114,19 @@ def _following(item: ItemRow, entry: ImportedItem, has_other_data: bool, now: Mi
 def _contradictions(
     session: Session, queue: QueueRow, known: list[ItemRow], offered: dict[str, ImportedItem]
 ) -> dict[int, list[str]]:
-    """By key: the fields in which an entry is neither what its item holds, nor what that held before an edit."""
-    entries = {item.id: offered[str(item.reference)] for item in known if not item.purged}
-    found = {}
-    for key, *texts in session.read(queue, list(entries), "content", "dispatched"):
-        content = decode(entries[key].item.specific_content)
-        if fields := min((contradicting_fields(content, decode(text)) for text in texts if text), key=len):
-            found[key] = fields
+    """By key: the fields in which an entry is not its item."""
+    items, found = {item.id: item for item in known}, {}
+    for key, content, dispatched in session.read(queue, list(items), "content", "dispatched"):
+        item, entry = items[key], offered[str(items[key].reference)]
+        theirs = decode(entry.item.specific_content)
+        if item.purged:  # Only digests are left. That matters if the entry is work still to do.
+            is_other = entry.status is Status.NEW and dispatched and digest(theirs) not in dispatched.split()
+            found[key] = ["its content"] if is_other else []
+            continue
+        # What an item held before an edit is that item, but doing it is not doing the corrected one.
+        would_settle = entry.status is Status.SUCCESSFUL and item.state != State.SUCCESSFUL
+        texts = [content] if would_settle or not dispatched else [content, dispatched]
+        found[key] = min((contradicting_fields(theirs, decode(text)) for text in texts), key=len)
     return found
 
 

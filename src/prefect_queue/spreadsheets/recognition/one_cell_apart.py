@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import ROUND_HALF_UP, Decimal
+from functools import cached_property
 from math import comb
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ _LIKELY_BY_CHANCE = 0.05
 _SAMPLED = 1000
 _WORD = re.compile(r"[^\W\d_]+\.?")
 _AMOUNT = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,10})?")
-_PERIOD = re.compile(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?")
+_PERIOD = re.compile(r"(?:19|20)[0-9]{2}(?:[-.][0-9]{1,2}(?:-[0-9]{2}(?:[t ][0-9:]+)?)?)")
 
 Content = dict[str, Any]
 Others = tuple[str | None, tuple[str, ...]]
@@ -28,12 +29,17 @@ class Earlier(NamedTuple):
     content: Content
 
 
+class Value(NamedTuple):
+    written: str
+    plain: str
+
+
 class Pair(NamedTuple):
     position: int
     label: str
     others: Others
-    old: str
-    new: str
+    old: Value
+    new: Value
 
     @property
     def field(self) -> str | None:
@@ -42,15 +48,19 @@ class Pair(NamedTuple):
     @property
     def is_rewritten(self) -> bool:
         """As a save would: rounded, or in other kinds of characters. The next invoice's value would not be."""
-        if _AMOUNT.fullmatch(self.old) and _AMOUNT.fullmatch(self.new):
-            short, long = sorted(map(Decimal, (self.old, self.new)), key=lambda amount: len(str(amount)))
+        old, new = self.old.plain, self.new.plain
+        if self.is_other_period:
+            return False
+        if _AMOUNT.fullmatch(old) and _AMOUNT.fullmatch(new):
+            short, long = map(Decimal, sorted((old, new), key=len))
             return long.quantize(short, ROUND_HALF_UP) == short
-        return characters(self.old) != characters(self.new)
+        return characters(self.old.written) != characters(self.new.written)
 
     @property
     def is_other_period(self) -> bool:
-        """As in a schedule that has each contract's next due date."""
-        return len(self.old) == len(self.new) and all(map(_PERIOD.fullmatch, (self.old, self.new)))
+        """As in a schedule that has each contract's next due date. A date that has lost its time is none."""
+        old, new = self.old.plain, self.new.plain
+        return bool(_PERIOD.fullmatch(old) and _PERIOD.fullmatch(new)) and characters(old) == characters(new)
 
     @property
     def like_values(self) -> int:
@@ -80,34 +90,49 @@ class OneCellApart:
             for others, new in self._of_row(position):
                 if others in self._items and any(others[1]):
                     label, old = self._items[others]
-                    if old != new:
+                    if old.plain != new.plain:
                         yield Pair(position, label, others, old, new)
 
     def beyond_chance(self, pairs: list[Pair], compared: int) -> list[Pair]:
         """In a list of tickets to close, the next is like the last. The file's own rows show how often that is."""
         if not pairs:
             return []
-        sample = range(0, len(self._reading.items), len(self._reading.items) // _SAMPLED + 1)
         alike = Counter[str | None]()
-        for (field, _), count in Counter(key for each in sample for key, _ in self._of_row(each)).items():
+        for (field, _), count in Counter(others for row in self._sample for others, _ in row).items():
             alike[field] += comb(count, 2)
-        limit = _LIKELY_BY_CHANCE * comb(len(sample), 2)
+        limit = _LIKELY_BY_CHANCE * comb(len(self._sample), 2)
         return [pair for pair in pairs if alike[pair.field] * compared <= limit]
 
-    def _of_row(self, position: int) -> Iterator[tuple[Others, str]]:
+    def is_number(self, pair: Pair) -> bool:
+        """Whether the cell is of a column that names rows. A period, such as Q1, is shared by many."""
+        return not pair.is_other_period and pair.field in self._naming_fields
+
+    @cached_property
+    def _naming_fields(self) -> set[str | None]:
+        distinct = {(field, value.plain) for row in self._sample for (field, _), value in row}
+        counts = Counter(field for field, _ in distinct)
+        return {field for field, count in counts.items() if 2 * count > len(self._sample)}
+
+    @cached_property
+    def _sample(self) -> list[list[tuple[Others, Value]]]:
+        count = len(self._reading.items)
+        return [list(self._of_row(position)) for position in range(0, count, count // _SAMPLED + 1)]
+
+    def _of_row(self, position: int) -> Iterator[tuple[Others, Value]]:
         item = self._reading.items[position]
         return self._each_left_out(str(item.reference), decode(item.specific_content))
 
-    def _each_left_out(self, reference: str, content: Content) -> Iterator[tuple[Others, str]]:
+    def _each_left_out(self, reference: str, content: Content) -> Iterator[tuple[Others, Value]]:
         """The other values, with the one that is left out."""
         if not all(name in content for name in self._fields):
             folded = {fold(name): value for name, value in content.items()}
             content = {name: folded.get(fold(name)) for name in self._fields}
         values = tuple(self._text(content[name], name) for name in self._fields)
         if self._reading.has_reference:
-            yield (None, values), self._plain(reference)
+            yield (None, values), Value(reference, self._plain(reference))
         for index in self._changeable:
-            yield (self._fields[index], values[:index] + values[index + 1 :]), values[index]
+            name = self._fields[index]
+            yield (name, values[:index] + values[index + 1 :]), Value(str(content[name]), values[index])
 
     def _text(self, value: Any, field: str) -> str:
         """The order of lines does not count."""

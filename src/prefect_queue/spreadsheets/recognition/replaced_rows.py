@@ -46,30 +46,40 @@ class ReplacedRows:
 
     def _in_whole_file(self) -> list[Pair]:
         """In a file that is sent again or grows, and so has nearly all the items of its earlier batches."""
+        if not (missing := list(self._missing(self._batches_with_gaps()))):
+            return []
+        compared = OneCellApart(self.reading, missing)
+
+        def is_doubtful(pair: Pair) -> bool:
+            # Whoever does without a reference has chosen that a changed row is a new one.
+            is_corrected = self.reading.has_reference and pair.like_values > 1 and compared.is_number(pair)
+            return is_corrected or pair.is_rewritten
+
+        pairs = list(filter(is_doubtful, compared.pairs(self._fresh)))
+        return compared.beyond_chance(pairs, len(missing) * len(self._fresh))
+
+    def _batches_with_gaps(self) -> list[Batch]:
+        """From the newest back, for as long as the file lacks few of their items."""
         known = len(self._own) - len(self._fresh)
         most = max(1, known // _KNOWN_FOR_EACH_MISSING)
-        with_gaps, count, has_begun = [], 0, False
-        for batch in reversed(self._comparable):
+        found: list[Batch] = []
+        absent: list[
+            Batch
+        ] = []  # All of a day's few rows may be missing. Then an older batch is still there.
+        count = 0
+        for batch in self._comparable:
             if not known or batch.added > known + most:
                 continue
             lacking = len(self._missing_labels(batch))
-            if is_in_file := lacking < batch.added:
-                has_begun, count = True, count + lacking
+            if lacking == batch.added:
+                absent += [batch] if lacking <= most else []
+                continue
+            count += lacking
             if count > most:
-                return []
-            # A day's only row may be the one that is missing.
-            if lacking and (is_in_file or (has_begun and batch.added == 1)):
-                with_gaps.append(batch)
-        if not (missing := list(self._missing(with_gaps))):
-            return []
-        compared = OneCellApart(self.reading, missing)
-        pairs = list(filter(self._is_doubtful, compared.pairs(self._fresh)))
-        return compared.beyond_chance(pairs, len(missing) * len(self._fresh))
-
-    def _is_doubtful(self, pair: Pair) -> bool:
-        """Whoever does without a reference has chosen that a changed row is a new one."""
-        may_be_corrected = self.reading.has_reference and pair.like_values > 1 and not pair.is_other_period
-        return may_be_corrected or pair.is_rewritten
+                break
+            found += [*absent, batch] if lacking else absent
+            absent = []
+        return found
 
     def _in_rewritten_file(self) -> list[Pair]:
         """In a file that may be an earlier one, if most of the items that it lacks are there, rewritten."""
