@@ -166,3 +166,12 @@ def test_the_next_period_makes_new_rows(send, before, now, moved):
     assert (
         send(*(f"C-{n};{now if n < moved else before};{500 + n}" for n in range(6)), **options).added == moved
     )
+
+
+def test_in_a_list_that_loses_rows_every_day_a_like_row_is_new(send):
+    def ticket(n, client=None):
+        return f"T-{n};Cliente {client or n};alta"
+
+    for day in range(4):
+        send(ticket(100 + day), ticket(101 + day), ticket(102 + day))
+    assert send(ticket(103), ticket(104), ticket(106, client=105)).added == 1

@@ -7,6 +7,7 @@ back to the item then, but the rest of its row does.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from prefect_queue.core.items import Batch, Status
 from prefect_queue.facade import Store
@@ -20,6 +21,7 @@ _KNOWN_FOR_EACH_MISSING = 5
 """A list of open items loses more rows than this, and its new rows may well be like the old."""
 _LONGEST_GROWN = 5000
 """To compare every longer file with the one before would slow each dispatch of new rows."""
+_RECENT_FILES = 10
 _SAMPLED = 100
 
 
@@ -49,14 +51,21 @@ class ReplacedRows:
         if not (missing := list(self._missing(self._batches_with_gaps()))):
             return []
         compared = OneCellApart(self.reading, missing)
+        # Whoever does without a reference has chosen that a changed row is a new one.
+        may_be_corrected = self.reading.has_reference and not self._is_list_of_open_items()
 
         def is_doubtful(pair: Pair) -> bool:
-            # Whoever does without a reference has chosen that a changed row is a new one.
-            is_corrected = self.reading.has_reference and pair.like_values > 1 and compared.is_number(pair)
+            is_corrected = may_be_corrected and pair.like_values > 1 and compared.is_number(pair)
             return is_corrected or pair.is_rewritten
 
         pairs = list(filter(is_doubtful, compared.pairs(self._fresh)))
         return compared.beyond_chance(pairs, len(missing) * len(self._fresh))
+
+    def _is_list_of_open_items(self) -> bool:
+        """Whether most of the last files kept some of the rows of the one before, and lost others."""
+        steps = list(pairwise(self._comparable[:_RECENT_FILES]))
+        turnovers = sum(0 < later.existing < earlier.added + earlier.existing for later, earlier in steps)
+        return turnovers > 1 and 2 * turnovers > len(steps)
 
     def _batches_with_gaps(self) -> list[Batch]:
         """From the newest back, for as long as the file lacks few of their items."""
