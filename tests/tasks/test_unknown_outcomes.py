@@ -13,7 +13,7 @@ from prefect import flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import UnfinishedRun
 from prefect.states import Cancelled, Crashed, Failed
-from prefect.transactions import transaction
+from prefect.transactions import CommitMode, transaction
 
 from prefect_queue import BusinessError
 from prefect_queue.tasks import as_plain_handler, get_queue_item, process_queue, set_transaction_status
@@ -328,3 +328,45 @@ def test_a_thread_that_anyio_gave_up_on_is_not_run_again(store):
             await anyio.to_thread.run_sync(time.sleep, 0.5, abandon_on_cancel=True)
 
     assert perform(store, handler).status == "abandoned"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_step_is_not_undone_unnoticed_by_leaving_a_generator_task(store, erp, post, asynchronous):
+    @task
+    def orders():
+        yield from "AB"
+
+    @task
+    async def async_orders():
+        yield "A"
+        yield "B"
+
+    @task
+    async def async_post():
+        erp.append("posted")
+
+    async_post.on_rollback(lambda _: erp.pop())
+
+    def handler(item):
+        for _ in orders():
+            return post()
+        return None
+
+    async def async_handler(item):
+        async for _ in async_orders():
+            break
+        await async_post()
+
+    item = perform(store, flow(async_handler if asynchronous else handler))
+    assert item.status == "abandoned" or (item.status, erp) == ("successful", ["posted"])
+
+
+def test_an_eager_commit_that_fails_is_no_success(store):
+    draft = task(lambda: None, name="draft")
+    draft.on_commit(lambda _: 1 / 0)
+
+    def handler(item):
+        with transaction(commit_mode=CommitMode.EAGER):
+            draft()
+
+    assert perform(store, flow(handler)).status == "abandoned"

@@ -61,6 +61,8 @@ class SubmittedWork(internals.Work):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         internals.current_work.reset(self._token)
+        if error is None and self.steps.are_left_open():  # Closing that generator would roll them back.
+            self.is_undone |= not await asyncio.to_thread(self.steps.commit)
         if (self.futures or self.is_undone or self.skipped_calls) and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 

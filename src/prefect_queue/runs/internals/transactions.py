@@ -6,6 +6,7 @@ error is caught or the step's retry succeeds, and tells nobody. So does a commit
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -31,25 +32,34 @@ def install() -> None:
 
 
 def _leave(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
-    _note_end(transaction, error[0])
-    original(transaction, *error)
-    _note_rollbacks(transaction)
+    with _noting_end(transaction, error[1]):
+        original(transaction, *error)
 
 
 async def _leave_async(original: Callable[..., Any], transaction: BaseTransaction, *error: Any) -> None:
-    _note_end(transaction, error[0])
-    await original(transaction, *error)
-    _note_rollbacks(transaction)
+    with _noting_end(transaction, error[1]):
+        await original(transaction, *error)
 
 
-def _note_end(transaction: BaseTransaction, error: object) -> None:
-    """The code knows of a rollback that an error shows it, and of one that no step has caused, which is its own."""
-    is_own = transaction.is_rolled_back() and not _has_known_rollback(transaction.children)
-    vars(transaction)["_is_known"] = error is not None or is_own
+@contextmanager
+def _noting_end(transaction: BaseTransaction, error: BaseException | None) -> Iterator[None]:
+    """The code knows of a rollback that an error shows it, and of one that no step has caused, which is its own.
+
+    Nobody sees the error that closes a generator task, whose transaction holds the steps called between its yields.
+    """
+    is_own = transaction.is_rolled_back() and not _has_cause(transaction.children)
+    is_shown = error is not None and not isinstance(error, GeneratorExit)
+    was_rolled_back = transaction.is_rolled_back()
+    vars(transaction)["_is_known"] = is_shown or is_own
+    try:
+        yield
+    finally:
+        vars(transaction)["_is_cause"] = transaction.is_rolled_back() and (is_own or not was_rolled_back)
+        _note_rollbacks(transaction)
 
 
-def _has_known_rollback(steps: Iterable[BaseTransaction]) -> bool:
-    return any(vars(step).get("_is_known") or _has_known_rollback(step.children) for step in steps)
+def _has_cause(steps: Iterable[BaseTransaction]) -> bool:
+    return any(vars(step).get("_is_cause") or _has_cause(step.children) for step in steps)
 
 
 def _note_rollbacks(left: BaseTransaction) -> None:
@@ -96,6 +106,10 @@ class LaterSteps:
 
     def __init__(self) -> None:
         self._earlier = [(around, list(around.children)) for around in enclosing_transactions()]
+
+    def are_left_open(self) -> bool:
+        """Whether a transaction that was opened since is still current, as that of an unfinished generator is."""
+        return get_transaction() is not (self._earlier[0][0] if self._earlier else None)
 
     def commit(self) -> bool:
         """Whether none of them is undone.
