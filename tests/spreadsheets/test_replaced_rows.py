@@ -89,11 +89,13 @@ def test_a_column_that_was_destroyed_is_known_in_a_file_that_grew_and_was_sorted
     assert asked(send, *(f"0{day}-mar;Proveedor {day};10" for day in range(7, 0, -1))) == [3, 4, 5, 6, 7, 8]
 
 
+@pytest.mark.parametrize("day", ["2026-0{}-{}", "20260{}{}"])
 @pytest.mark.parametrize("reference", ["{numero}-{vence}", False])
-def test_a_contracts_next_due_date_makes_a_new_row(send, reference):
+def test_a_contracts_next_due_date_makes_a_new_row(send, reference, day):
     options = {"header": "numero;vence;proveedor;importe", "reference": reference}
-    send("C-1;2026-01-15;Alfa;10", "C-2;2026-01-20;Beta;20", **options)
-    assert send("C-1;2026-02-15;Alfa;10", "C-2;2026-01-20;Beta;20", **options).added == 1
+    other = f"C-2;{day.format(1, 20)};Beta;20"
+    send(f"C-1;{day.format(1, 15)};Alfa;10", other, **options)
+    assert send(f"C-1;{day.format(2, 15)};Alfa;10", other, **options).added == 1
 
 
 def test_a_month_that_is_abbreviated_after_one_that_is_not_is_new(send):
@@ -175,3 +177,12 @@ def test_in_a_list_that_loses_rows_every_day_a_like_row_is_new(send):
     for day in range(4):
         send(ticket(100 + day), ticket(101 + day), ticket(102 + day))
     assert send(ticket(103), ticket(104), ticket(106, client=105)).added == 1
+
+
+def test_corrections_that_were_skipped_are_asked_about_again(send):
+    rows = [f"F-{n};Proveedor {n};{n}" for n in range(100, 123)]
+    send(*rows[:20])
+    for day in (0, 1):
+        rows[day] = rows[day].replace("F-1", "F-9")
+        assert send(*rows[: 21 + day], skip_rows=[f"2-{2 + day}"]).added == 1
+    assert asked(send, *rows) == [2, 3]

@@ -432,6 +432,13 @@ def test_a_full_row_whose_word_for_total_could_be_a_value_is_not_dropped(csv_fil
     ]
 
 
+def test_a_subtotal_in_a_column_of_its_own_is_asked_about(csv_file):
+    rows = [["Alfa", "F-1", 100.5, None], ["Alfa", "F-2", 50.25, None], ["Alfa", None, None, 150.75]]
+    rows += [["Beta", "F-3", 70, None], ["Beta", "F-4", 30.1, None], ["Beta", None, None, 100.1]]
+    reading = read(csv_file([["proveedor", "factura", "importe", "total proveedor"], *rows]), reference=False)
+    assert [fault.row for fault in reading.faults] == [4, 7]
+
+
 def test_references_that_start_like_a_total_are_kept(csv_file):
     rows = [["SUM 1", "ACME", 1], ["SUM 2", "Sol", 2], ["SUM 3", None, 9]]
     assert values(csv_file([HEADER, *rows]), reference="numero") == rows

@@ -18,6 +18,7 @@ _SAMPLED = 1000
 _WORD = re.compile(r"[^\W\d_]+\.?")
 _AMOUNT = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,10})?")
 _PERIOD = re.compile(r"(?:19|20)[0-9]{2}(?:[-.][0-9]{1,2}(?:-[0-9]{2}(?:[t ][0-9:]+)?)?)")
+_COMPACT_PERIOD = re.compile(r"20[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?")
 
 Content = dict[str, Any]
 Others = tuple[str | None, tuple[str, ...]]
@@ -105,7 +106,9 @@ class OneCellApart:
 
     def is_number(self, pair: Pair) -> bool:
         """Whether the cell is of a column that names rows. A period, such as Q1, is shared by many."""
-        return not pair.is_other_period and pair.field in self._naming_fields
+        is_joined = len(self._reading.settled.reference_columns()) > 1  # Alone, 202603 is an invoice.
+        is_compact = is_joined and all(_COMPACT_PERIOD.fullmatch(each.plain) for each in (pair.old, pair.new))
+        return not (pair.is_other_period or is_compact) and pair.field in self._naming_fields
 
     @cached_property
     def _naming_fields(self) -> set[str | None]:

@@ -63,7 +63,10 @@ class ReplacedRows:
 
     def _is_list_of_open_items(self) -> bool:
         """Whether most of the last files kept some of the rows of the one before, and lost others."""
-        steps = list(pairwise(self._comparable[:_RECENT_FILES]))
+        recent = self._comparable[:_RECENT_FILES]
+        if any(batch.options.get("skip_rows") for batch in recent):
+            return False  # What they lost may be corrected rows that were skipped, and are still there.
+        steps = list(pairwise(recent))
         turnovers = sum(0 < later.existing < earlier.added + earlier.existing for later, earlier in steps)
         return turnovers > 1 and 2 * turnovers > len(steps)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import takewhile
 
+from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table import words
 from prefect_queue.spreadsheets.table.kinds import CODE, pattern
 from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Entry, Profile, Row
@@ -26,11 +27,13 @@ _MOST_CHARGES = 5
 class BlankTotals:
     """`lines` are the places of the columns that may continue a row."""
 
-    def __init__(self, profile: Profile, sums: Sums, lines: set[int]) -> None:
+    def __init__(self, profile: Profile, sums: Sums, lines: set[int], titles: list[str]) -> None:
         self._profile, self._sums, self._lines = profile, sums, lines
+        self._of_totals = {place for place, title in enumerate(titles) if "tota" in fold(title)}
         self._row = cache(profile.row)
+        of_numbers = {place for place, kinds in enumerate(profile.kinds) if NUMBER in kinds}
         self._amounts = [
-            c for c, kinds in zip(profile.columns, profile.kinds, strict=True) if NUMBER in kinds
+            cells for place, cells in enumerate(profile.columns) if place in of_numbers | self._of_totals
         ]
 
     def indexes(self) -> set[int]:
@@ -129,8 +132,9 @@ class BlankTotals:
 
     def _amounts_over(self, row: Row, indexes: list[int]) -> list[Entry]:
         """Its numbers that could sum these rows: no order number that they lack, and no year that they repeat."""
-        if self._balances(row, indexes):
-            return []
+        if across := self._sums_across(row, indexes):
+            # Under Supplier total it is a total. Under Credit it balances their debits.
+            return [moved for place, moved in across if place in self._of_totals]
         filled, differing = [], []
         for number in row.numbers:
             cells = self._profile.columns[number.place]
@@ -141,16 +145,17 @@ class BlankTotals:
                     differing.append(number)
         return differing or filled
 
-    def _balances(self, row: Row, indexes: list[int]) -> bool:
-        """As a credit does its debits: in a column that they leave blank, it sums one that it leaves blank."""
+    def _sums_across(self, row: Row, indexes: list[int]) -> list[tuple[int, Entry]]:
+        """Its numbers in a column that these rows leave blank, each moved to one that it leaves blank and sums."""
         columns = self._profile.columns
-        return any(
-            self._sums.terms(indexes, [number._replace(place=place)])
+        moved = (
+            (number.place, number._replace(place=place))
             for number in row.numbers
             if not number.is_zero and all(columns[number.place][index] is None for index in indexes)
             for place, cells in enumerate(columns)
             if cells[row.index] is None
         )
+        return [(place, number) for place, number in moved if self._sums.terms(indexes, [number])]
 
     def _agrees(self, row: Row, other: int) -> bool:
         """A code or a date that differs from the other row's makes this one a row in its own right."""

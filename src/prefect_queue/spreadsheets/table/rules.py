@@ -37,7 +37,7 @@ class Rules:
 
     def verdicts(self) -> dict[int, Rule | Doubt]:
         """Under their indexes, in order, the rows that are not plainly data."""
-        blank_totals = BlankTotals(self._profile, self._sums, self._lines).indexes()
+        blank_totals = BlankTotals(self._profile, self._sums, self._lines, self._titles).indexes()
         for index in sorted(blank_totals.union(self._suspects.indexes)):
             verdict = self._judge(self._profile.row(index))
             if index in blank_totals and verdict in (None, Doubt.UNLIKE, Doubt.CONTINUATION):
