@@ -111,6 +111,25 @@ def test_a_success_of_what_an_item_held_before_an_edit_does_not_settle_it(store)
     assert store.get_item(item).status == "abandoned"
 
 
+@pytest.mark.parametrize(
+    ("dispatched", "edited", "done"),
+    [
+        ({"lines": [{"debe": 5, "haber": None}]}, None, {"lines": [{"debe": None, "haber": 5}]}),
+        ({"debe": 5, "haber": None}, None, {"haber": 5}),
+        ({"total": 9, "rebate": None}, {"total": 9, "rebate": 2}, {"total": 9, "rebate": None}),
+        ({"total": 9, "rebate": 2}, {"total": 9}, {"total": 9, "rebate": 2}),
+    ],
+    ids=["in lines", "left out", "filled by an edit", "removed by an edit"],
+)
+def test_a_blank_that_makes_it_other_work_is_a_clash(store, dispatched, edited, done):
+    store.create_queue("in")
+    item = store.add_queue_item("in", dispatched, reference="A")
+    if edited:
+        store.edit_item(item, edited)
+    store.import_items("in", [{"reference": "A", "specific_content": done, "status": "successful"}])
+    assert store.get_item(item).status == "abandoned"
+
+
 def test_other_work_under_a_purged_reference_is_a_clash(store, clock):
     store.create_queue("in")
     entry = {"reference": "A", "specific_content": {"total": 100}, "status": "new"}

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -15,66 +16,65 @@ ROW_PREFIX = "row-"
 _IDLE = re.compile(r"^\+|\s|(?<![0-9.])0+(?=[0-9])|\.0+$|(?<=\.[1-9])0+$")
 _THOUSANDS = re.compile(r"(?<=[0-9])\.(?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_MONTHS = {
-    name: number
-    for number, name in enumerate(
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
-    )
-}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = re.compile(
     r"([0-9]{1,4})[-/. ]([0-9]{1,2}|[^\W\d]{3,10})[-/. ]([0-9]{1,4})(?:[T ][0-9]{1,2}:[0-9]{2}.*)?"
 )
 
+Fields = dict[str, Any]
 
-def values_digest(content: dict[str, Any]) -> str:
+
+def values_digest(content: Fields) -> str:
     """The same whatever the fields' names, and the values' types, case, spaces, plus signs and idle zeros."""
     return hashlib.sha256(encode(sorted(map(_loose, values_in(content))))).hexdigest()[:32]
 
 
-def contradicting_fields(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
-    """Those that both fill, with values that no two systems would write for the same."""
+def contradicting_fields(one: Fields, other: Fields, corrected: Collection[str] = ()) -> list[str]:
+    """Those of `one` whose values no two systems would write for those of `other`.
+
+    One system may leave blank what the other fills, but not a field that someone has `corrected`.
+    """
     if one == other:
         return []
-    by_key = {field_key(name): value for name, value in other.items()}
-    pairs = {name: (value, other.get(name, by_key.get(field_key(name)))) for name, value in one.items()}
-    filled = {name: pair for name, pair in pairs.items() if None not in pair and "" not in pair}
+    own, others = ({field_key(name): value for name, value in each.items()} for each in (one, other))
+    names, strict = {field_key(name): name for name in (*other, *one)}, set(map(field_key, corrected))
     differing = [
-        name for name, (own, others) in filled.items() if own != others and not _may_be_same(own, others)
+        key for key, value in own.items() if not _may_be_same(value, others.get(key), strictly=key in strict)
     ]
-    # One system may leave out what the other fills. But a debit here and a credit there are two documents.
-    shared = {name: pair for name, pair in pairs.items() if field_key(name) in by_key}
-    only_own = [name for name, (own, others) in shared.items() if _is_amount(own) and not others]
-    only_others = [name for name, (own, others) in shared.items() if _is_amount(others) and not own]
-    return differing or (only_own + only_others if only_own and only_others else [])
+    # A debit here and a credit there are two documents.
+    only_own = [key for key in own if _is_amount(own[key]) and not others.get(key)]
+    only_others = [key for key in others if _is_amount(others[key]) and not own.get(key)]
+    is_crossed = any(key in own and key in others for key in (*only_own, *only_others))
+    crossed = only_own + only_others if only_own and only_others and is_crossed else []
+    return [names[key] for key in differing or crossed]
 
 
 def _is_amount(value: Any) -> bool:
     return any(isinstance(reading, Decimal) and reading for reading in _readings(value))
 
 
-def _may_be_same(one: Any, other: Any) -> bool:
-    first, second = list(values_in(one)), list(values_in(other))
-    return len(first) == len(second) and all(map(_is_respelling, first, second))
+def _may_be_same(one: Any, other: Any, *, strictly: bool = False) -> bool:
+    if blanks := (one in (None, "")) + (other in (None, "")):
+        return blanks == 2 or not strictly
+    if isinstance(one, dict) and isinstance(other, dict):
+        return not contradicting_fields(one, other)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_may_be_same, one, other))
+    return one == other or bool(_days(one) & _days(other) or _readings(one) & _readings(other))
 
 
-def _is_respelling(one: Any, other: Any) -> bool:
-    return not (_days(one).isdisjoint(_days(other)) and _readings(one).isdisjoint(_readings(other)))
-
-
-def _days(value: Any) -> set[tuple[int, ...]]:
+def _days(value: Any) -> set[tuple[int, int, int]]:
     """Each year, month and day that a date can mean. Other systems write months by their English names."""
     if not (found := _DATE.fullmatch(str(value))):
         return set()
     first, middle, last = found.groups()
-    month = int(middle) if middle.isdecimal() else _MONTHS.get(middle[:3].lower(), 0)
-    if len(first) == 4:
-        ways = [(int(first), month, int(last))]
-    else:
-        ways = [
-            (int(last), month, int(first)),
-            *([(int(last), int(first), month)] if middle.isdecimal() else []),
-        ]
-    return {(year % 100, month, day) for year, month, day in ways if 1 <= month <= 12 and 1 <= day <= 31}
+    if not middle.isdecimal() and middle[:3].lower() not in _MONTHS:
+        return set()
+    month = int(middle) if middle.isdecimal() else _MONTHS.index(middle[:3].lower()) + 1
+    year, day = map(int, (first, last) if len(first) == 4 else (last, first))
+    may_be_swapped = len(first) < 4 and middle.isdecimal()
+    ways = [(month, day), (day, month)] if may_be_swapped else [(month, day)]
+    return {(year % 100, month, day) for month, day in ways if 1 <= month <= 12 and 1 <= day <= 31}
 
 
 def _readings(value: Any) -> set[object]:

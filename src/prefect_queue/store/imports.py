@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from prefect_queue.core.content import NULL, decode, digest, encode
+from prefect_queue.core.content import NULL, decode, differing_fields, digest, encode
 from prefect_queue.core.imports import BEGUN_ELSEWHERE, Clash, ImportedItem, ImportResult, PastAttempt
 from prefect_queue.core.items import Event, Status
 from prefect_queue.core.lifecycle import FINISHED, STATUSES, Change, ItemRow, State
@@ -38,6 +38,8 @@ class _Past:
     was_forced: bool = False
     has_moved_here: bool = False
     """It was retried or attempted since the last import that changed it."""
+    has_note: bool = False
+    """Since it was last retried, attempted or imported, an import has noted that it was begun elsewhere."""
     imported_start: Micros = 0
     """Of the attempt with an unknown end, if that import brought one."""
     imported_last_time: Micros = 0
@@ -83,9 +85,9 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
         elif entry.status is Status.ABANDONED and item.state == State.ABANDONED and item.token:
             # Its performer could still report a failure, and a failed item is retried.
             changes.append(Change(item, Event.NOTED, {"token": None}, {"note": BEGUN_ELSEWHERE}))
-        elif entry.status is Status.ABANDONED and _is_cancelled_unawares(item, imported_as[item.reference]):
+        elif entry.status is Status.ABANDONED and _is_cancelled_unawares(item, pasts[item.id]):
             # Whoever undoes the cancel must hear of it.
-            changes.append(Change(item, Event.NOTED, {"imported_as": "abandoned"}, {"note": BEGUN_ELSEWHERE}))
+            changes.append(Change(item, Event.NOTED, {}, {"note": BEGUN_ELSEWHERE}))
         if is_clash or fields:
             result.clashes.append(Clash(str(item.reference), status, fields))
     session.write(changes)
@@ -97,9 +99,8 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
     return result
 
 
-def _is_cancelled_unawares(item: ItemRow, imported_as: str | None) -> bool:
-    is_told = imported_as in (Status.ABANDONED, Status.SUCCESSFUL)
-    return item.state == State.CANCELLED and not (item.purged or is_told)
+def _is_cancelled_unawares(item: ItemRow, past: _Past) -> bool:
+    return item.state == State.CANCELLED and not (item.purged or past.has_note)
 
 
 def _following(item: ItemRow, entry: ImportedItem, has_other_data: bool, now: Micros) -> Change:
@@ -123,10 +124,12 @@ def _contradictions(
             is_other = entry.status is Status.NEW and dispatched and digest(theirs) not in dispatched.split()
             found[key] = ["its content"] if is_other else []
             continue
+        now, before = decode(content), decode(dispatched or content)
         # What an item held before an edit is that item, but doing it is not doing the corrected one.
-        would_settle = entry.status is Status.SUCCESSFUL and item.state != State.SUCCESSFUL
-        texts = [content] if would_settle or not dispatched else [content, dispatched]
-        found[key] = min((contradicting_fields(theirs, decode(text)) for text in texts), key=len)
+        if entry.status is Status.SUCCESSFUL and item.state != State.SUCCESSFUL:
+            found[key] = contradicting_fields(theirs, now, corrected=differing_fields(before, now))
+        else:
+            found[key] = contradicting_fields(theirs, now) and contradicting_fields(theirs, before)
     return found
 
 
@@ -134,13 +137,16 @@ def _pasts(session: Session, queue: QueueRow, items: list[ItemRow]) -> defaultdi
     """By key. Blank for those that are successful or purged, which no import changes."""
     keys = [item.id for item in items if item.state != State.SUCCESSFUL and not item.purged]
     statement = """SELECT item_id, event, detail FROM {history} WHERE item_id IN :keys
-        AND (event IN ('imported', 'retried') OR attempt IS NOT NULL) ORDER BY id"""
+        AND (event IN ('imported', 'retried', 'noted') OR attempt IS NOT NULL) ORDER BY id"""
     pasts = defaultdict[int, _Past](_Past)
     if not keys:
         return pasts
     for key, event, text in session.rows(statement, keys=keys):
         past, detail = pasts[key], decode(queue.cipher.open(key, "detail", text) or "{}")
-        past.has_moved_here = event != Event.IMPORTED
+        if event == Event.NOTED:
+            past.has_note |= detail.get("note") == BEGUN_ELSEWHERE
+            continue
+        past.has_moved_here, past.has_note = event != Event.IMPORTED, False
         if event == Event.RETRIED:
             past.was_forced |= detail.get("before", {}).get("status") == Status.SUCCESSFUL
         elif event == Event.IMPORTED:
