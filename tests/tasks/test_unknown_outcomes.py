@@ -370,3 +370,13 @@ def test_an_eager_commit_that_fails_is_no_success(store):
             draft()
 
     assert perform(store, flow(handler)).status == "abandoned"
+
+
+def test_a_failure_that_was_handled_hides_no_task_that_was_skipped_for_another(store):
+    def handler(item):
+        login = failing(1)(return_state=True)
+        with suppress(ConnectionError):
+            failing(1).submit().result()
+        failing(0).submit(wait_for=[login]).wait()
+
+    assert perform(store, handler).status == "failed"

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -29,6 +30,7 @@ from prefect_queue.runs import internals
 _WAKE_EVERY = 0.1
 """Outside the main thread, Prefect's timeouts cannot interrupt a wait."""
 _WAKES_PER_QUESTION = 20
+_RUN_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class SubmittedWork(internals.Work):
@@ -91,9 +93,12 @@ class SubmittedWork(internals.Work):
     def _raise_unseen_failure(self, error: Exception | None) -> None:
         looks = {future: set(internals.looks_at(future)) for future in self.futures}  # Before our own.
         failed = {future: failure for future in looks if (failure := _failure_of(future))}
-        # A task that was skipped for another's failure is no second failure.
+        # A task that was skipped for another of the item's is no second failure.
         skipped = {future for future in failed if isinstance(failed[future], UnfinishedRun)}
-        causes = [future for future in failed if future not in skipped]
+        own_runs = {str(future.task_run_id) for future in failed}
+        causes = [
+            future for future in failed if future not in skipped or _upstream_of(future) not in own_runs
+        ]
         # When Prefect skips a task, here or in another process, it has read the failed future's state itself.
         heeded = {"result", "own state"}
         caught = sum("result" in looks[future] for future in skipped) if error is None else 0
@@ -151,6 +156,12 @@ def _loop_work_for(item: QueueItem) -> Iterator[tuple[Callable[[], object], _Loo
     for is_held, work in internals.loop_work.get():
         if isinstance(work, _LoopWork) and work.take == _take_of(item):
             yield is_held, work
+
+
+def _upstream_of(skipped: PrefectFuture[Any]) -> str | None:
+    """The id of the task run that it was skipped for, which only its state's message gives."""
+    found = _RUN_ID.search(skipped.state.message or "")
+    return found[0] if found else None
 
 
 def _end_of(future: PrefectFuture[Any]) -> threading.Event:
