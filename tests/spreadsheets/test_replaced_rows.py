@@ -186,3 +186,11 @@ def test_corrections_that_were_skipped_are_asked_about_again(send):
         rows[day] = rows[day].replace("F-1", "F-9")
         assert send(*rows[: 21 + day], skip_rows=[f"2-{2 + day}"]).added == 1
     assert asked(send, *rows) == [2, 3]
+
+
+def test_two_growing_files_are_no_list_of_open_items(send):
+    north, south, west = ([f"{name}-{n};Proveedor {name}{n};{n}" for n in range(40)] for name in "NSW")
+    for day in range(4):
+        for rows, length in ((north, 30), (south, 20), (west, 10)):
+            send(*rows[: length + day])
+    assert asked(send, "N-500;Proveedor N0;0", *north[1:35]) == [2]

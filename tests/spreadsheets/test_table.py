@@ -432,10 +432,19 @@ def test_a_full_row_whose_word_for_total_could_be_a_value_is_not_dropped(csv_fil
     ]
 
 
-def test_a_subtotal_in_a_column_of_its_own_is_asked_about(csv_file):
+def test_an_invoices_own_total_above_its_lines_is_a_field(csv_file):
+    rows = [["F-1", 30.75, None, None], ["F-1", None, "Papel", 10.5], ["F-1", None, "Tinta", 20.25]]
+    rows += [["F-2", 100.1, None, None], ["F-2", None, "Mesa", 70], ["F-2", None, "Silla", 30.1]]
+    path = csv_file([["numero", "total", "concepto", "importe"], *rows])
+    reading = read(path, reference="numero", lines=["concepto", "importe"])
+    assert (len(reading.items), reading.faults) == (2, [])
+
+
+@pytest.mark.parametrize("title", ["total proveedor", "Summe"])
+def test_a_subtotal_in_a_column_of_its_own_is_asked_about(csv_file, title):
     rows = [["Alfa", "F-1", 100.5, None], ["Alfa", "F-2", 50.25, None], ["Alfa", None, None, 150.75]]
     rows += [["Beta", "F-3", 70, None], ["Beta", "F-4", 30.1, None], ["Beta", None, None, 100.1]]
-    reading = read(csv_file([["proveedor", "factura", "importe", "total proveedor"], *rows]), reference=False)
+    reading = read(csv_file([["proveedor", "factura", "importe", title], *rows]), reference=False)
     assert [fault.row for fault in reading.faults] == [4, 7]
 
 

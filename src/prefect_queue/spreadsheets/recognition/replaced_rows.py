@@ -7,7 +7,7 @@ back to the item then, but the rest of its row does.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from prefect_queue.core.items import Batch, Status
 from prefect_queue.facade import Store
@@ -22,6 +22,7 @@ _KNOWN_FOR_EACH_MISSING = 5
 _LONGEST_GROWN = 5000
 """To compare every longer file with the one before would slow each dispatch of new rows."""
 _RECENT_FILES = 10
+_FEW = 3
 _SAMPLED = 100
 
 
@@ -68,7 +69,13 @@ class ReplacedRows:
             return False  # What they lost may be corrected rows that were skipped, and are still there.
         steps = list(pairwise(recent))
         turnovers = sum(0 < later.existing < earlier.added + earlier.existing for later, earlier in steps)
-        return turnovers > 1 and 2 * turnovers > len(steps)
+        if turnovers < 2 or 2 * turnovers <= len(steps):
+            return False
+        # Several files that each grow look the same. But each has met all the rows of an earlier one, and
+        # has lost next to nothing of its own batches.
+        gaps = ((len(self._missing_labels(batch)), batch) for batch in recent)
+        is_one_file = not any(a.existing == b.added + b.existing > _FEW for a, b in combinations(recent, 2))
+        return sum(lacking for lacking, batch in gaps if is_one_file or lacking < batch.added) > _FEW
 
     def _batches_with_gaps(self) -> list[Batch]:
         """From the newest back, for as long as the file lacks few of their items."""

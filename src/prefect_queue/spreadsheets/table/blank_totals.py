@@ -31,10 +31,9 @@ class BlankTotals:
         self._profile, self._sums, self._lines = profile, sums, lines
         self._of_totals = {place for place, title in enumerate(titles) if "tota" in fold(title)}
         self._row = cache(profile.row)
-        of_numbers = {place for place, kinds in enumerate(profile.kinds) if NUMBER in kinds}
-        self._amounts = [
-            cells for place, cells in enumerate(profile.columns) if place in of_numbers | self._of_totals
-        ]
+        # A column that only totals fill has no usual kind.
+        pairs = zip(profile.columns, profile.kinds, strict=True)
+        self._amounts = [cells for cells, kinds in pairs if NUMBER in kinds or not kinds]
 
     def indexes(self) -> set[int]:
         # Even a column with no usual kind: the fullest rows may be invoices' heads, which leave it blank.
@@ -133,8 +132,7 @@ class BlankTotals:
     def _amounts_over(self, row: Row, indexes: list[int]) -> list[Entry]:
         """Its numbers that could sum these rows: no order number that they lack, and no year that they repeat."""
         if across := self._sums_across(row, indexes):
-            # Under Supplier total it is a total. Under Credit it balances their debits.
-            return [moved for place, moved in across if place in self._of_totals]
+            return [moved for place, moved in across if self._is_total_apart(row, place, moved, indexes)]
         filled, differing = [], []
         for number in row.numbers:
             cells = self._profile.columns[number.place]
@@ -144,6 +142,15 @@ class BlankTotals:
                 if nearest != number.cell:
                     differing.append(number)
         return differing or filled
+
+    def _is_total_apart(self, row: Row, place: int, moved: Entry, indexes: list[int]) -> bool:
+        """A sum in a column of its own may instead be a credit for those debits, or an invoice's own total."""
+        if self._lines and place not in self._lines:
+            return False
+        if place in self._of_totals and moved.place not in self._of_totals:
+            return True
+        has_marks = [bool(each.codes or each.dates) for each in (row, *map(self._row, indexes))]
+        return not (self._lines or has_marks[0]) and all(has_marks[1:])
 
     def _sums_across(self, row: Row, indexes: list[int]) -> list[tuple[int, Entry]]:
         """Its numbers in a column that these rows leave blank, each moved to one that it leaves blank and sums."""
