@@ -118,8 +118,17 @@ def test_a_success_of_what_an_item_held_before_an_edit_does_not_settle_it(store)
         ({"debe": 5, "haber": None}, None, {"haber": 5}),
         ({"total": 9, "rebate": None}, {"total": 9, "rebate": 2}, {"total": 9, "rebate": None}),
         ({"total": 9, "rebate": 2}, {"total": 9}, {"total": 9, "rebate": 2}),
+        ({"total": 9}, {"total": 9, "rebate": 2}, {"total": 9}),
+        ({"lines": [{"a": "x", "b": None}]}, {"lines": [{"a": "x", "b": "y"}]}, {"lines": [{"a": "x"}]}),
     ],
-    ids=["in lines", "left out", "filled by an edit", "removed by an edit"],
+    ids=[
+        "in lines",
+        "left out",
+        "filled by an edit",
+        "removed by an edit",
+        "added by an edit",
+        "edited in a line",
+    ],
 )
 def test_a_blank_that_makes_it_other_work_is_a_clash(store, dispatched, edited, done):
     store.create_queue("in")

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 from prefect_queue.core.content import encode
@@ -30,17 +31,18 @@ def values_digest(content: Fields) -> str:
 
 
 def contradicting_fields(one: Fields, other: Fields, corrected: Collection[str] = ()) -> list[str]:
-    """Those of `one` whose values no two systems would write for those of `other`.
+    """Those with values that no two systems would write for the same.
 
     One system may leave blank what the other fills, but not a field that someone has `corrected`.
     """
     if one == other:
         return []
     own, others = ({field_key(name): value for name, value in each.items()} for each in (one, other))
-    names, strict = {field_key(name): name for name in (*other, *one)}, set(map(field_key, corrected))
-    differing = [
-        key for key, value in own.items() if not _may_be_same(value, others.get(key), strictly=key in strict)
-    ]
+    names, strict = (
+        {field_key(name): name for name in (*corrected, *other, *one)},
+        set(map(field_key, corrected)),
+    )
+    differing = [key for key in names if not _may_be_same(own.get(key), others.get(key), key in strict)]
     # A debit here and a credit there are two documents.
     only_own = [key for key in own if _is_amount(own[key]) and not others.get(key)]
     only_others = [key for key in others if _is_amount(others[key]) and not own.get(key)]
@@ -53,13 +55,13 @@ def _is_amount(value: Any) -> bool:
     return any(isinstance(reading, Decimal) and reading for reading in _readings(value))
 
 
-def _may_be_same(one: Any, other: Any, *, strictly: bool = False) -> bool:
+def _may_be_same(one: Any, other: Any, strictly: bool) -> bool:
     if blanks := (one in (None, "")) + (other in (None, "")):
         return blanks == 2 or not strictly
     if isinstance(one, dict) and isinstance(other, dict):
-        return not contradicting_fields(one, other)
+        return not contradicting_fields(one, other, [*one, *other] if strictly else ())
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_may_be_same, one, other))
+        return len(one) == len(other) and all(map(_may_be_same, one, other, repeat(strictly)))
     return one == other or bool(_days(one) & _days(other) or _readings(one) & _readings(other))
 
 
