@@ -27,7 +27,7 @@ def without_running(monkeypatch):
 
 
 def test_serve_prints_a_link_that_works_once_and_logs_no_secret(sqlite_url):
-    with ServiceProcess(sqlite_url) as service, httpx.Client(trust_env=False, timeout=60) as http:
+    with ServiceProcess(sqlite_url, "--link") as service, httpx.Client(trust_env=False, timeout=60) as http:
         service.connect().create_queue("facturas")
         with pytest.raises(NotAuthenticated):
             service.connect("pq_mistyped").list_queues()
@@ -43,8 +43,15 @@ def test_serve_prints_a_link_that_works_once_and_logs_no_secret(sqlite_url):
     assert "Traceback" not in log
 
 
-def test_serve_can_do_without_a_link(command, without_running, store):
-    result = command("serve", "--port", 0, "--no-link")
+@pytest.mark.parametrize(("options", "has_link"), [([], True), (["--no-link"], False)])
+def test_serve_gives_a_terminal_a_link(sqlite_url, without_running, capsys, monkeypatch, options, has_link):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    main(["--url", sqlite_url, "serve", "--port", "0", *options], standalone_mode=False)
+    assert ("sign-in?code=" in capsys.readouterr().err) == has_link
+
+
+def test_serve_puts_no_link_in_a_log(command, without_running, store):
+    result = command("serve", "--port", 0)
     assert re.search(r"Console: http://127\.0\.0\.1:\d+/console/\n", result.stderr)
     assert "token create" in result.stderr
     assert not store.backend.transact(
@@ -53,7 +60,7 @@ def test_serve_can_do_without_a_link(command, without_running, store):
 
 
 def test_serve_links_to_its_public_address(command, without_running):
-    serve = ("serve", "--port", 0, "--public-url")
+    serve = ("serve", "--link", "--port", 0, "--public-url")
     assert (
         "https://example.com/queues/console/sign-in?" in command(*serve, "https://example.com/queues/").stderr
     )

@@ -171,7 +171,7 @@ def everything_is_deployed_on_loopback(job):
     sockets = [each for child in job.up.children() for each in child.net_connections()]
     assert [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN] == ["127.0.0.1"] * 2
     assert job.address("Console").startswith("http://127.0.0.1:")
-    assert httpx.get(job.address("Console"), trust_env=False, timeout=60).cookies, "The link signs nobody in"
+    assert "code=" not in job.address("Console"), "Any reader of this log could sign in"
     other_page = {"Origin": "https://example.com", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in job.api.options("/deployments/", headers=other_page).headers
     stranger = httpx.post(job.api.base_url.join("flows/"), json={"name": "x"}, trust_env=False, timeout=60)
@@ -232,7 +232,7 @@ def the_results_workbook_appears(job):
     [run] = job.wait(lambda: job.runs("results", "COMPLETED"))
     assert run["created_by"]["type"] == "AUTOMATION"
     [artifact] = job.call("POST", "/artifacts/filter", {"artifacts": {"key": {"like_": "results-"}}})
-    console = job.address("Console").partition("/sign-in")[0]
+    console = job.address("Console") + "/console"
     assert f"({console}/queue/batch?" in artifact["data"] and "code=" not in artifact["data"]
     [workbook] = (job.folder / "results").iterdir()
     rows = [set(row) for sheet in openpyxl.load_workbook(workbook) for row in sheet.values]

@@ -74,7 +74,7 @@ def test_an_installed_package_does_the_whole_job(python, requirement, tmp_path):
     (project / "example.py").write_text("\n".join(snippets(ROOT / "README.md")), encoding="utf-8")
     run(scripts / "mypy", "--strict", "example.py")
 
-    command = [cli, "serve", "--port", str(free_port())]
+    command = [cli, "serve", "--link", "--port", str(free_port())]
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as server:

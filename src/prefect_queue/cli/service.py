@@ -1,6 +1,7 @@
 """`serve` and `token`: the HTTP service, and who may use it."""
 
 import logging
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,13 @@ _PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     metavar="URL",
     help="Where people reach it through a proxy, such as https://example.com/queues.",
 )
-@click.option("--no-link", is_flag=True, help="Make no sign-in link, for when others can read the output.")
+@click.option(
+    "--link/--no-link",
+    default=None,
+    help="Print a link that signs in as an admin. By default only a terminal gets one, and no log.",
+)
 @with_store
-def serve(store: Store, allow_http: bool, no_link: bool, **address: Any) -> None:
+def serve(store: Store, allow_http: bool, link: bool | None, **address: Any) -> None:
     """Run the HTTP API and the web console.
 
     Every client needs a token, also on this machine: see `prefect-queue token create`.
@@ -54,11 +59,11 @@ def serve(store: Store, allow_http: bool, no_link: bool, **address: Any) -> None
     has_tokens = any(map(_is_usable, store.list_tokens()))
     output.note(f"Serving {store.location}")
     click.echo(f"API:     {server.url}", err=True)
-    if no_link:
-        click.echo(f"Console: {server.public_url}/console/", err=True)
-    else:
+    if link or (link is None and sys.stderr.isatty()):
         click.echo(f"Console: {sign_in_link(store, server.public_url)}", err=True)
         explain_link()
+    else:
+        click.echo(f"Console: {server.public_url}/console/", err=True)
     if not has_tokens:
         _suggest_a_token()
     server.run()
