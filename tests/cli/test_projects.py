@@ -13,6 +13,8 @@ from click.testing import CliRunner
 from prefect_queue.cli import main
 from prefect_queue.projects import folder_lock, stack
 from prefect_queue.projects.local_server import LocalServer
+from prefect_queue.projects.processes import Processes
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -109,6 +111,15 @@ def test_a_second_up_says_where_the_first_is_and_starts_nothing(project):
     assert "already running" in result.stderr
     assert "http://127.0.0.1:4280" in result.stderr
     assert not (state / "logs").exists()
+
+
+def test_the_consoles_log_holds_no_sign_in_link(tmp_path, store, sqlite_url):
+    with Processes(tmp_path, os.environ | {"PREFECT_QUEUE_URL": sqlite_url}, tmp_path) as processes:
+        link = stack.start_console(processes, store, free_port())
+        log = tmp_path / "queue-service.log"
+        processes.wait_until(lambda: "Console:" in log.read_text(encoding="utf-8"))
+    assert "code=" in link
+    assert "code=" not in log.read_text(encoding="utf-8")
 
 
 def test_a_local_server_has_nothing_to_do_with_the_users_own(tmp_path, monkeypatch):

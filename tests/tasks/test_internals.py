@@ -28,6 +28,7 @@ CHANGES = {
     "a task was skipped": (UpstreamTaskError, "__init__", lambda *args: None),
     "subflow or task returned": (FlowRunEngine, "result", lambda engine: engine._return_value),
     "returned failures": (State, "is_failed", lambda state: True),
+    "steps were rolled back": (Transaction, "add_child", lambda around, step: None),
 }
 
 

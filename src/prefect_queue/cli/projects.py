@@ -1,7 +1,6 @@
 """Commands that run a project on this machine."""
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,7 +36,6 @@ def up(store: Store, port: int, prefect_port: int, workers: int, limit: int) -> 
     console, all on 127.0.0.1. Ctrl-C stops them. Prefect's data and password and the logs are kept in
     .prefect-queue.
     """
-    from prefect_queue.console import sign_in_link
     from prefect_queue.projects import folder_lock, stack
     from prefect_queue.projects.local_server import HOST, LocalServer, free_port
     from prefect_queue.projects.processes import Processes
@@ -71,17 +69,16 @@ def up(store: Store, port: int, prefect_port: int, workers: int, limit: int) -> 
             stack.end_stranded_runs(server, pools)
             output.note("Starting the console and the workers...")
             if not has_console:
-                stack.start_console(processes, port)
+                console = stack.start_console(processes, store, port)
             stack.start_workers(processes, server, pools, workers, limit)
             output.note("Deploying...")
             stack.deploy(processes)
             is_watched = stack.start_watcher(processes, server)
             names = stack.deployment_names(server)
-            has_link = not has_console and sys.stdout.isatty()  # Any reader of a log could sign in with it.
             facts = [
                 ("Prefect UI", server.address),
                 ("Its password", server.password_to_show),
-                ("Console", sign_in_link(store, console) if has_link else console),
+                ("Console", console),
                 ("Store", store.location),
                 ("Work pool", ", ".join(pools)),
                 ("Deployments", ("\n" + " " * 13).join(names)),
@@ -90,7 +87,7 @@ def up(store: Store, port: int, prefect_port: int, workers: int, limit: int) -> 
             for label, value in facts:  # Not a table, which would fold the links.
                 output.console().print(output.literal(f"{label:<13}{value}"), soft_wrap=True)
             output.note()
-            if has_link:
+            if not has_console:
                 explain_link()
             if not is_watched:
                 output.warn(f"{_NO_FAN_OUT} Without that, only schedules and triggers start performers.")

@@ -6,8 +6,10 @@ from urllib.parse import quote
 
 import yaml
 
+from prefect_queue.console import sign_in_link
 from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.queue_status import FAN_OUT_TAG
+from prefect_queue.facade import Store
 from prefect_queue.projects.local_server import HOST, LocalServer, is_listening
 from prefect_queue.projects.processes import Processes
 from prefect_queue.projects.scaffold import PREFECT_FILE
@@ -82,7 +84,10 @@ def deployment_names(server: LocalServer) -> list[str]:
     return sorted(f"{flow_names.get(each['flow_id'])}/{each['name']}" for each in found)
 
 
-def start_console(processes: Processes, port: int) -> None:
+def start_console(processes: Processes, store: Store, port: int) -> str:
+    """Starts the queue service, and returns a link that signs in to its console."""
     where = ("--host", HOST, "--port", str(port))
-    processes.start("queue service", "prefect_queue", "serve", *where, lasting=True)
+    # Its own link would lie unused in its log, for any reader of that to sign in with.
+    processes.start("queue service", "prefect_queue", "serve", *where, "--no-link", lasting=True)
     processes.wait_until(partial(is_listening, port))
+    return sign_in_link(store, f"http://{HOST}:{port}")
