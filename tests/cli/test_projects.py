@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
 from click.testing import CliRunner
 
@@ -113,12 +114,13 @@ def test_a_second_up_says_where_the_first_is_and_starts_nothing(project):
     assert not (state / "logs").exists()
 
 
-def test_the_consoles_log_holds_no_sign_in_link(tmp_path, store, sqlite_url):
+def test_a_terminal_gets_a_sign_in_link_and_the_consoles_log_none(tmp_path, store, sqlite_url, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     with Processes(tmp_path, os.environ | {"PREFECT_QUEUE_URL": sqlite_url}, tmp_path) as processes:
         link = stack.start_console(processes, store, free_port())
         log = tmp_path / "queue-service.log"
         processes.wait_until(lambda: "Console:" in log.read_text(encoding="utf-8"))
-    assert "code=" in link
+        assert httpx.get(link, trust_env=False, timeout=60).cookies, "The link signs nobody in"
     assert "code=" not in log.read_text(encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """Commands that run a project on this machine."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -87,7 +88,7 @@ def up(store: Store, port: int, prefect_port: int, workers: int, limit: int) -> 
             for label, value in facts:  # Not a table, which would fold the links.
                 output.console().print(output.literal(f"{label:<13}{value}"), soft_wrap=True)
             output.note()
-            if not has_console:
+            if not has_console and sys.stdout.isatty():
                 explain_link()
             if not is_watched:
                 output.warn(f"{_NO_FAN_OUT} Without that, only schedules and triggers start performers.")

@@ -1,5 +1,6 @@
 """A whole project on one machine: a Prefect server, workers, the deployments and the queue service."""
 
+import sys
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -85,9 +86,9 @@ def deployment_names(server: LocalServer) -> list[str]:
 
 
 def start_console(processes: Processes, store: Store, port: int) -> str:
-    """Starts the queue service, and returns a link that signs in to its console."""
+    """Starts the queue service, and returns its console's address. For a terminal, and no log, that signs in."""
     where = ("--host", HOST, "--port", str(port))
-    # Its own link would lie unused in its log, for any reader of that to sign in with.
-    processes.start("queue service", "prefect_queue", "serve", *where, "--no-link", lasting=True)
+    processes.start("queue service", "prefect_queue", "serve", *where, lasting=True)
     processes.wait_until(partial(is_listening, port))
-    return sign_in_link(store, f"http://{HOST}:{port}")
+    url = f"http://{HOST}:{port}"
+    return sign_in_link(store, url) if sys.stdout.isatty() else url
