@@ -5,7 +5,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from prefect_queue import AccessDenied, NeedsReview, NotAuthenticated, Unavailable, attach
+from prefect_queue import AccessDenied, NeedsReview, NotAllowed, NotAuthenticated, Unavailable, attach
 from tests.support.items import fill, offered
 from tests.support.operations import every_row, sample_requests
 from tests.support.service import running_service
@@ -102,6 +102,15 @@ def test_a_performers_token_does_not_open_the_next_queue_of_that_name(database_u
         assert offered(admin)
         with pytest.raises(AccessDenied):
             offered(robot)
+
+
+def test_a_dispatcher_is_told_that_the_queue_lacks_the_protection_it_asks_for(database_url):
+    with running_service(database_url) as service:
+        service.store.create_queue("q", sensitive=["dni"])
+        dispatcher = service.connect(service.store.create_token("d", "dispatcher"))
+        assert dispatcher.create_queue("q", sensitive=["DNI"]).existed
+        with pytest.raises(NotAllowed, match="does not mask iban"):
+            dispatcher.create_queue("q", sensitive=["iban"])
 
 
 @pytest.mark.parametrize("role", [*PERMITTED, "admin"])

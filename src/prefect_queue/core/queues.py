@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from prefect_queue.core.errors import InvalidInput
+from prefect_queue.core.errors import InvalidInput, NotAllowed
 from prefect_queue.core.limits import MAX_QUEUE_NAME
 from prefect_queue.core.self_pause import SelfPause
+from prefect_queue.core.sensitive import field_key
 from prefect_queue.core.settings import QueueSettings
 
 
@@ -69,3 +70,15 @@ class Claim(Struct):
     name: str
     holder: str
     expires_at: datetime
+
+
+def require_protection(queue_name: str, settings: QueueSettings, wanted: QueueSettings) -> None:
+    """A queue that exists keeps its settings, but its creator is about to trust it with personal data."""
+    masked = set(map(field_key, settings.sensitive or ()))
+    lacks = [f"does not mask {name}" for name in wanted.sensitive or () if field_key(name) not in masked]
+    if wanted.encrypted and not settings.encrypted:
+        lacks.append("is not encrypted")
+    if lacks:
+        raise NotAllowed(
+            f"The queue {queue_name!r} exists already, and {' and '.join(lacks)}. Configure it to change that."
+        )

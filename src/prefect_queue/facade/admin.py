@@ -28,8 +28,8 @@ from prefect_queue.core.operations import (
     RevokeToken,
     SweepDeleted,
 )
-from prefect_queue.core.queues import Queue, check_queue_name
-from prefect_queue.core.settings import checked_settings
+from prefect_queue.core.queues import Queue, check_queue_name, require_protection
+from prefect_queue.core.settings import QueueSettings, checked_settings
 from prefect_queue.core.times import Moment, to_when
 from prefect_queue.facade.base import Connected
 from prefect_queue.facade.operator import OnProgress
@@ -53,7 +53,9 @@ class Administering(Connected):
         except AccessDenied:
             # A dispatcher that starts by creating its queue needs no right to, once it exists.
             with suppress(QueueNotFound):
-                return replace(self.get_queue(name), existed=True)
+                queue = self.get_queue(name)
+                require_protection(queue.name, queue.settings, QueueSettings().changed(plain))
+                return replace(queue, existed=True)
             raise
 
     def configure_queue(self, name: str, *, on_progress: OnProgress = None, **settings: object) -> Queue:

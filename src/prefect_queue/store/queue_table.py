@@ -17,8 +17,7 @@ from prefect_queue.core.operations import (
     ResumeQueue,
     SweepDeleted,
 )
-from prefect_queue.core.queues import Claim, Queue
-from prefect_queue.core.sensitive import field_key
+from prefect_queue.core.queues import Claim, Queue, require_protection
 from prefect_queue.core.settings import QueueSettings
 from prefect_queue.core.times import NEVER, SECOND, optional_datetime, to_datetime, to_micros
 from prefect_queue.store.answers import reads, writes, writes_repeatably
@@ -42,20 +41,8 @@ def create_queue(session: Session, operation: CreateQueue) -> Queue:
     if created:
         queue = _follow_settings(session, queue, QueueSettings(), Action.CREATE)
     else:
-        _require_protection(queue, settings)
+        require_protection(queue.name, queue.settings, settings)
     return replace(queue.public(session.now), existed=not created)
-
-
-def _require_protection(queue: QueueRow, wanted: QueueSettings) -> None:
-    """A queue that exists keeps its settings, but its creator is about to trust it with personal data."""
-    masked = set(map(field_key, queue.settings.sensitive or ()))
-    lacks = [f"does not mask {name}" for name in wanted.sensitive or () if field_key(name) not in masked]
-    if wanted.encrypted and not queue.settings.encrypted:
-        lacks.append("is not encrypted")
-    if lacks:
-        raise NotAllowed(
-            f"The queue {queue.name!r} exists already, and {' and '.join(lacks)}. Configure it to change that."
-        )
 
 
 @reads
