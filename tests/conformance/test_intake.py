@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from prefect_queue import InvalidInput, ItemNotFound, LockLost, NeedsReview
+from prefect_queue import InvalidInput, ItemNotFound, LockLost, NeedsReview, Success
 from prefect_queue.core.items import ContentChange, RowsLeftOut, new_item
 
 STARTED = datetime(2020, 3, 2, 9, tzinfo=UTC)
@@ -352,3 +352,33 @@ def test_what_is_left_of_purged_rows_is_read_by_batch(store):
     assert list(store.iter_purged_rows("rows", batch)) == [("row-a-1", [])]
     assert list(store.iter_purged_rows("rows", empty)) == []
     assert [each.id for each in store.list_batches("rows", with_items=True)] == [batch]
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "fields"),
+    [
+        ({"VAT": 120, "VAT %": 21}, {"VAT": 999, "VAT %": 21}, ["VAT"]),
+        ({"VAT": 120, "VAT %": 21}, {"vat_%": 21, "vat": 120}, []),
+        ({"monto": 1.1 * 3}, {"monto": "3.30"}, []),
+        ({"imported row": {"monto": 120}}, {"monto": 999}, ["monto"]),
+    ],
+)
+def test_an_import_compares_each_field_with_its_like(store, here, there, fields):
+    store.add_queue_item("q", here, reference="a")
+    result = store.import_items("q", [past("a", "successful", specific_content=there)])
+    assert [name for clash in result.clashes for name in clash.fields] == fields
+    assert statuses(store) == {"a": "abandoned" if fields else "successful"}
+
+
+def test_a_failed_or_cancelled_row_with_other_data_changes_nothing(store):
+    store.import_items("q", [past("a", "in_progress"), past("b", "new")])
+    other = {"specific_content": {"monto": 999}, "finished_at": ENDED + timedelta(days=1)}
+    result = store.import_items("q", [past("a", "failed", **other), past("b", "cancelled", **other)])
+    assert (len(result.clashes), statuses(store)) == (2, {"a": "abandoned", "b": "new"})
+
+
+def test_work_whose_next_items_were_refused_clashes_with_a_success_elsewhere(store):
+    store.add_queue_item("q", {"monto": 1}, reference="a")
+    store.process_queue("q", lambda item: Success(None, [{"queue_name": "none", "specific_content": {}}]))
+    result = store.import_items("q", [past("a", "successful")])
+    assert (len(result.clashes), statuses(store)) == (1, {"a": "abandoned"})

@@ -83,7 +83,7 @@ class Clash(Struct):
                 f"{self.reference} was done or begun there, and is in progress here. "
                 "Import again once it has ended."
             )
-        return f"{self.reference} was done there, and someone has since retried it here by force."
+        return f"{self.reference} was done there, and someone has since retried it here."
 
 
 class ImportResult(Struct):

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Collection
 from decimal import Decimal
 from itertools import repeat
@@ -15,6 +16,7 @@ ROW_PREFIX = "row-"
 """Starts the reference of a row that has none. Once purged, its item is known by `values_digest`."""
 
 _IDLE = re.compile(r"^\+|\s|(?<![0-9.])0+(?=[0-9])|\.0+$|(?<=\.[1-9])0+$")
+_SPACING = re.compile(r"[\s_]")
 _THOUSANDS = re.compile(r"(?<=[0-9])\.(?=[0-9]{3}(?![0-9]))")
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -37,11 +39,10 @@ def contradicting_fields(one: Fields, other: Fields, corrected: Collection[str] 
     """
     if one == other:
         return []
-    own, others = ({field_key(name): value for name, value in each.items()} for each in (one, other))
-    names, strict = (
-        {field_key(name): name for name in (*corrected, *other, *one)},
-        set(map(field_key, corrected)),
-    )
+    keys = _keys(corrected, other, one)
+    own, others = ({keys[name]: value for name, value in each.items()} for each in (one, other))
+    names = {key: name for name, key in keys.items()}
+    strict = {keys[name] for name in corrected}
     differing = [key for key in names if not _may_be_same(own.get(key), others.get(key), key in strict)]
     # A debit here and a credit there are two documents.
     only_own = [key for key in own if _is_amount(own[key]) and not others.get(key)]
@@ -49,6 +50,17 @@ def contradicting_fields(one: Fields, other: Fields, corrected: Collection[str] 
     is_crossed = any(key in own and key in others for key in (*only_own, *only_others))
     crossed = only_own + only_others if only_own and only_others and is_crossed else []
     return [names[key] for key in differing or crossed]
+
+
+def _keys(*sides: Collection[str]) -> dict[str, str]:
+    """What pairs each name with the other side's: its letters, and its symbols where only those tell VAT from VAT %."""
+    counts = (Counter(map(field_key, side)) for side in sides)
+    shared = {key for side in counts for key, count in side.items() if count > 1}
+    return {
+        name: _SPACING.sub("", folded(name)) if field_key(name) in shared else field_key(name)
+        for side in sides
+        for name in side
+    }
 
 
 def _is_amount(value: Any) -> bool:
@@ -80,8 +92,10 @@ def _days(value: Any) -> set[tuple[int, int, int]]:
 
 
 def _readings(value: Any) -> set[object]:
-    """Text may have thousands separators."""
+    """Text may have thousands separators, and a float noise past the 15 digits that a spreadsheet keeps."""
     texts = {_loose(value)}
+    if isinstance(value, float):
+        texts.add(_loose(float(f"{value:.15g}")))
     if isinstance(value, str):
         texts.add(_loose(_THOUSANDS.sub("", value.replace(",", "."))))
     return {Decimal(text) if _NUMBER.fullmatch(text) else text for text in texts}

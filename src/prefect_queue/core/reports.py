@@ -239,3 +239,8 @@ def _message(value: object) -> str:
         return str(value)
     except Exception:
         return f"<unprintable {type(value).__name__}>"
+
+
+def is_unchained(exception: Mapping[str, Any] | None) -> bool:
+    """Of an abandoned attempt. Only a refusal of its next items abandons one with a business error."""
+    return bool(exception and exception.get("type") == "business")

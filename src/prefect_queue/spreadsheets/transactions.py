@@ -13,6 +13,7 @@ from prefect_queue.core.items import NewItem, Status
 from prefect_queue.core.messages import Mention, Message, counted
 from prefect_queue.core.queues import Remembered
 from prefect_queue.core.sensitive import MASK
+from prefect_queue.core.set_aside import FIELD, set_aside
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets import orchestrator
 from prefect_queue.spreadsheets.faults import BadRows, Fault, SpreadsheetError, listed
@@ -26,7 +27,6 @@ from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.matching_rows import MatchingRows
 from prefect_queue.spreadsheets.recognition.respelled_rows import respelled_rows, twins_in_queue
 from prefect_queue.spreadsheets.result_names import CHECKPOINT
-from prefect_queue.spreadsheets.set_aside import FIELD, set_aside
 from prefect_queue.spreadsheets.transaction_columns import read_columns
 from prefect_queue.spreadsheets.values.cells import as_text
 

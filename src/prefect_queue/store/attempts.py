@@ -8,7 +8,7 @@ from prefect_queue.core.errors import InvalidInput, KeyNeeded, LockLost, NotAllo
 from prefect_queue.core.items import Event
 from prefect_queue.core.lifecycle import STATUSES, Change, ItemRow, State
 from prefect_queue.core.operations import Renewed, RenewLocks, SaveCheckpoint
-from prefect_queue.core.reports import Receipt, Report, unchained
+from prefect_queue.core.reports import Receipt, Report, is_unchained, unchained
 from prefect_queue.core.self_pause import LONGEST_WAIT
 from prefect_queue.core.times import SECOND, to_datetime, to_micros
 from prefect_queue.store import health
@@ -52,13 +52,10 @@ def _is_held_under(item: ItemRow, token: str) -> bool:
 
 
 def _denies_its_work(session: Session, item: ItemRow, report: Report) -> bool:
-    """A loop that catches the refusal of its next items reports a failure, and a retry would repeat the work.
-
-    Only that refusal abandons an item with a business error.
-    """
+    """A loop that catches the refusal of its next items reports a failure, and a retry would repeat the work."""
     if item.state != State.ABANDONED or report.outcome == "successful":
         return False
-    return bool(decode(session.read_one(item.id, "exception") or "{}").get("type") == "business")
+    return is_unchained(decode(session.read_one(item.id, "exception") or "{}"))
 
 
 def _accept(session: Session, queue: QueueRow, item: ItemRow, report: Report) -> None:

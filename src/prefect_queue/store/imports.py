@@ -13,6 +13,8 @@ from prefect_queue.core.items import Event, Status
 from prefect_queue.core.lifecycle import FINISHED, STATUSES, Change, ItemRow, State
 from prefect_queue.core.loose_values import contradicting_fields
 from prefect_queue.core.operations import ImportItems
+from prefect_queue.core.reports import is_unchained
+from prefect_queue.core.set_aside import values_of
 from prefect_queue.core.times import SECOND, Micros, When, to_datetime, to_micros
 from prefect_queue.store import additions
 from prefect_queue.store.answers import writes
@@ -35,7 +37,8 @@ _DONE_WITH_OTHER_DATA = {
 class _Past:
     """What a known item's history says. Its row cannot, since each attempt and import writes over that."""
 
-    was_forced: bool = False
+    was_done: bool = False
+    """It succeeded and was retried by force, or only its next items were refused."""
     has_moved_here: bool = False
     """It was retried or attempted since the last import that changed it."""
     has_note: bool = False
@@ -78,7 +81,10 @@ def import_items(session: Session, operation: ImportItems) -> ImportResult:
         if status is entry.status is Status.SUCCESSFUL and imported_as[item.reference] == status:
             fields = []  # Someone has decided since, or both were done there.
         facts = item, entry, imported_as[item.reference], pasts[item.id], session.now
-        if not (is_clash := _clashes(*facts)) and _follows(*facts):
+        is_clash = _clashes(*facts)
+        # What failed or was cancelled with other data may be another item, and says nothing of this one.
+        may_be_another = bool(fields) and entry.status in (Status.FAILED, Status.CANCELLED)
+        if not (is_clash or may_be_another) and _follows(*facts):
             changes.append(_following(item, entry, bool(fields), session.now))
             result.settled += not fields
             status = STATUSES[changes[-1].columns["state"]]
@@ -124,7 +130,7 @@ def _contradictions(
             is_other = entry.status is Status.NEW and dispatched and digest(theirs) not in dispatched.split()
             found[key] = ["its content"] if is_other else []
             continue
-        now, before = decode(content), decode(dispatched or content)
+        theirs, now, before = map(values_of, (theirs, decode(content), decode(dispatched or content)))
         # What an item held before an edit is that item, but doing it is not doing the corrected one.
         if entry.status is Status.SUCCESSFUL and item.state != State.SUCCESSFUL:
             found[key] = contradicting_fields(theirs, now, corrected=differing_fields(before, now))
@@ -148,7 +154,9 @@ def _pasts(session: Session, queue: QueueRow, items: list[ItemRow]) -> defaultdi
             continue
         past.has_moved_here, past.has_note = event != Event.IMPORTED, False
         if event == Event.RETRIED:
-            past.was_forced |= detail.get("before", {}).get("status") == Status.SUCCESSFUL
+            past.was_done |= detail.get("before", {}).get("status") == Status.SUCCESSFUL
+        elif event == Event.ABANDONED:
+            past.was_done |= is_unchained(detail.get("exception"))
         elif event == Event.IMPORTED:
             past.imported_start, past.imported_last_time = (
                 to_micros(datetime.fromisoformat(time), 0) if time else 0
@@ -204,7 +212,7 @@ def _clashes(item: ItemRow, entry: ImportedItem, imported_as: str | None, past: 
     if entry.status is not Status.SUCCESSFUL or item.purged:
         return False
     if item.state != State.SUCCESSFUL:
-        return item.state == State.HELD or past.was_forced or imported_as == Status.SUCCESSFUL
+        return item.state == State.HELD or past.was_done or imported_as == Status.SUCCESSFUL
     was_done_here = imported_as != Status.SUCCESSFUL and item.taken_at is not None
     # Our own export gives the time without its fraction of a second.
     return was_done_here and abs(item.state_at - (_time(entry.finished_at, now) or 0)) >= SECOND

@@ -7,6 +7,7 @@ from typing import Any
 from prefect_queue.core.content import decode
 from prefect_queue.core.limits import MAX_PAGE
 from prefect_queue.core.messages import Mention, Message
+from prefect_queue.core.set_aside import values_of
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.names import fold
@@ -19,7 +20,6 @@ from prefect_queue.spreadsheets.recognition.renamed_rows import fresh_rows
 from prefect_queue.spreadsheets.recognition.respelled_rows import unformatted
 from prefect_queue.spreadsheets.references import from_columns
 from prefect_queue.spreadsheets.remembered import Recall
-from prefect_queue.spreadsheets.set_aside import values_of
 from prefect_queue.spreadsheets.values.cells import as_text
 
 _FIRST_ITEMS = 100
