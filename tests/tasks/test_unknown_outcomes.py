@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import anyio
 import pytest
-from prefect import flow, task, task_runners
+from prefect import allow_failure, flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import UnfinishedRun
 from prefect.states import Cancelled, Crashed, Failed
@@ -380,3 +380,62 @@ def test_a_failure_that_was_handled_hides_no_task_that_was_skipped_for_another(s
         failing(0).submit(wait_for=[login]).wait()
 
     assert perform(store, handler).status == "failed"
+
+
+def chain(length):
+    future = failing(1).submit()
+    for _ in range(length - 1):
+        future = failing(0).submit(future)
+    return future
+
+
+def two_failures():
+    return [failing(1).submit(), failing(1).submit()]
+
+
+OPTIONAL_STEPS = {
+    "result of a chain": (lambda: chain(3).result(), "successful"),
+    "state of a chain": (lambda: ((last := chain(2)).wait(), last.state), "successful"),
+    "two inputs": (lambda: failing(0).submit(two_failures()).result(), "failed"),
+    "state of a call": (lambda: failing(0)(chain(1), return_state=True), "failed"),
+    "allowed to fail": (lambda: failing(0)(allow_failure(chain(2))), "failed"),
+    "subflow": (lambda: flow(lambda: chain(2))(), "failed"),
+    "subflow's state": (lambda: flow(lambda: chain(2))(return_state=True), "failed"),
+    "subflow's own error": (lambda: flow(lambda: failing(0)(chain(1))["total"])(), "failed"),
+    "state given to a call": (lambda: failing(0)(failing(1)(return_state=True)), "failed"),
+}
+
+
+@pytest.mark.parametrize("way", OPTIONAL_STEPS)
+def test_a_handler_that_pays_after_a_failure_that_it_met_is_not_retried(store, way):
+    (optional, status), paid = OPTIONAL_STEPS[way], []
+
+    def handler(item):
+        with suppress(Exception):
+            optional()
+        paid.append(item.reference)
+
+    assert (perform(store, handler).status, paid) == (status, ["A"])
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_failed_login_that_nobody_met_is_retried(store, length):
+    item = perform(store, lambda item: failing(0)(chain(length)))
+    assert (item.status, item.attempts, item.exception["type"]) == ("failed", 2, "system")
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_an_async_handler_that_reports_itself_waits_for_its_tasks(store, in_thread):
+    async def handler(item):
+        failing(0)(chain(1))
+        if in_thread:
+            await asyncio.to_thread(set_transaction_status, item, "successful")
+        else:
+            set_transaction_status(item, "successful")
+
+    assert perform(store, handler).status == "failed"
+
+
+def test_a_submitted_task_that_reports_its_item_does_not_wait_for_itself(store):
+    report = task(lambda item: task(lambda: set_transaction_status(item, "successful"))())
+    assert perform(store, lambda item: report.submit(item).wait()).status == "successful"

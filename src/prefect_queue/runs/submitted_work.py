@@ -1,8 +1,7 @@
-"""Waits for the tasks that were submitted for an item, and notices the failures that nobody looked at."""
+"""Waits for the tasks that were submitted for an item, before it is reported."""
 
 import asyncio
 import itertools
-import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,26 +10,16 @@ from typing import Any
 import httpx
 from prefect import get_client
 from prefect.context import FlowRunContext
-from prefect.exceptions import UnfinishedRun
 from prefect.futures import PrefectDistributedFuture, PrefectFuture
 
-from prefect_queue.core.errors import QueueError
 from prefect_queue.core.items import QueueItem
-from prefect_queue.performer.failures import (
-    WorkGoesOn,
-    gravest,
-    has_timed_out,
-    is_about_a_state,
-    is_cut_off,
-    unheeded,
-)
-from prefect_queue.performer.results import NotDone
+from prefect_queue.performer.failures import WorkGoesOn, has_timed_out
 from prefect_queue.runs import internals
+from prefect_queue.runs.unseen_failures import Failures
 
 _WAKE_EVERY = 0.1
 """Outside the main thread, Prefect's timeouts cannot interrupt a wait."""
 _WAKES_PER_QUESTION = 20
-_RUN_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class SubmittedWork(internals.Work):
@@ -38,7 +27,7 @@ class SubmittedWork(internals.Work):
 
     def __init__(self, shared_run: FlowRunContext | None, item: QueueItem | None = None) -> None:
         self.shared_run, self.futures, self.by_run = shared_run, [], {}
-        self.take = _take_of(item) if item else None
+        self.lock_token = item.lock_token if item else None
         self.steps = internals.LaterSteps()
         self.result: Any = None
         """What the handler returned, to be set inside an `async with` block."""
@@ -68,17 +57,20 @@ class SubmittedWork(internals.Work):
         if (self.futures or self.is_undone or self.skipped_calls) and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
+    def can_wait_for(self, item: QueueItem) -> bool:
+        """Not from within one of the item's own submitted tasks, which would wait for itself."""
+        submitted = {future.task_run_id for future in self.futures}
+        return self.lock_token == item.lock_token and submitted.isdisjoint(internals.enclosing_task_runs())
+
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
         if self.futures:
             self._wait(error)
-            self._raise_unseen_failure(error)
+            Failures(self).raise_unseen(error, self.result)
         if self.is_undone and error is None:
             raise WorkGoesOn(internals.UNDONE)
         if self.skipped_calls and error is None:
-            # A handler that has seen its own task fail may have gone on to pay, so no retry follows.
-            kind = NotDone if any(map(_failure_of, self.futures)) else QueueError
-            raise kind("Prefect skipped a task, because a future or state that it was given had failed.")
+            Failures(self).raise_skipped_call()
 
     def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.
@@ -90,31 +82,6 @@ class SubmittedWork(internals.Work):
                 if next(wakes) % _WAKES_PER_QUESTION == 0 and _has_ended_elsewhere(future):
                     break
 
-    def _raise_unseen_failure(self, error: Exception | None) -> None:
-        looks = {future: set(internals.looks_at(future)) for future in self.futures}  # Before our own.
-        failed = {future: failure for future in looks if (failure := _failure_of(future))}
-        # A task that was skipped for another of the item's is no second failure.
-        skipped = {future for future in failed if isinstance(failed[future], UnfinishedRun)}
-        own_runs = {str(future.task_run_id) for future in failed}
-        causes = [
-            future for future in failed if future not in skipped or _upstream_of(future) not in own_runs
-        ]
-        # When Prefect skips a task, here or in another process, it has read the failed future's state itself.
-        heeded = {"result", "own state"}
-        caught = sum("result" in looks[future] for future in skipped) if error is None else 0
-        if caught >= max(self.skipped, len(skipped)):
-            heeded.add("state")
-        unseen = [future for future in causes or failed if not heeded & looks[future]]
-        if failure := next(filter(is_cut_off, map(failed.get, unseen)), None):
-            raise failure
-        if error is not None and not is_about_a_state(error):
-            return
-        if error is None:
-            unseen = [future for future in unseen if not internals.is_answered(future, failed[future])]
-        if failures := [failed[future] for future in unseen]:
-            is_returned = bool(internals.futures_in(self.result, failed))
-            raise gravest(failures) if is_returned else unheeded(gravest(failures))
-
 
 class _LoopWork(SubmittedWork):
     """What an explicit loop submits between a take and its report."""
@@ -122,11 +89,11 @@ class _LoopWork(SubmittedWork):
     def __init__(self, item: QueueItem) -> None:
         super().__init__(None, item)
         self.taken_in, self.taken_during = FlowRunContext.get(), internals.current_work.get()
+        self._thread = threading.get_ident()
 
-
-def _take_of(item: QueueItem) -> tuple[str | None, int]:
-    """With the thread, since one of an item's own tasks may report it, and would wait for itself."""
-    return item.lock_token, threading.get_ident()
+    def can_wait_for(self, item: QueueItem) -> bool:
+        """A loop that reports in another thread has gone on meanwhile, perhaps to other work."""
+        return self._thread == threading.get_ident() and super().can_wait_for(item)
 
 
 def start_loop_work(item: QueueItem, is_held: Callable[[], object]) -> None:
@@ -138,7 +105,7 @@ def finish_before_report(item: QueueItem, error: Exception | None) -> None:
     """For an explicit loop, and for a handler that reports its item itself."""
     works: list[SubmittedWork] = [work for is_held, work in _loop_work_for(item) if is_held()]
     handlers = internals.current_work.get()
-    if isinstance(handlers, SubmittedWork) and handlers.take == _take_of(item):
+    if isinstance(handlers, SubmittedWork) and handlers.can_wait_for(item):
         works.insert(0, handlers)
     for work in works:
         work.finish(error)
@@ -154,14 +121,8 @@ def commit_loop_work(item: QueueItem) -> None:
 
 def _loop_work_for(item: QueueItem) -> Iterator[tuple[Callable[[], object], _LoopWork]]:
     for is_held, work in internals.loop_work.get():
-        if isinstance(work, _LoopWork) and work.take == _take_of(item):
+        if isinstance(work, _LoopWork) and work.can_wait_for(item):
             yield is_held, work
-
-
-def _upstream_of(skipped: PrefectFuture[Any]) -> str | None:
-    """The id of the task run that it was skipped for, which only its state's message gives."""
-    found = _RUN_ID.search(skipped.state.message or "")
-    return found[0] if found else None
 
 
 def _end_of(future: PrefectFuture[Any]) -> threading.Event:
@@ -177,15 +138,3 @@ def _has_ended_elsewhere(future: PrefectFuture[Any]) -> bool:
             state = client.read_task_run(future.task_run_id).state
             return bool(state and state.is_final())
     return False
-
-
-def _failure_of(future: PrefectFuture[Any]) -> Exception | None:
-    try:
-        future.wait()
-        if not future.state.is_completed():
-            future.result()
-    except asyncio.CancelledError:  # As when a subflow returns without waiting for it.
-        return QueueError("A task that the handler submitted was cancelled before it ran.")
-    except Exception as error:
-        return error
-    return None

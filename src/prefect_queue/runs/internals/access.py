@@ -6,11 +6,18 @@ from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from prefect import Flow, Task
 from prefect.client.orchestration import PrefectClient, SyncPrefectClient
 from prefect.client.schemas.objects import State
-from prefect.context import AsyncClientContext, ContextModel, FlowRunContext, SyncClientContext
+from prefect.context import (
+    AsyncClientContext,
+    ContextModel,
+    FlowRunContext,
+    SyncClientContext,
+    TaskRunContext,
+)
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from prefect_queue.runs.internals.patching import patch
@@ -35,6 +42,14 @@ def enclosing_flow_runs(context: FlowRunContext | None) -> Iterator[FlowRunConte
 def parent_of(context: FlowRunContext) -> FlowRunContext | None:
     parent = context._token and context._token.old_value
     return parent if isinstance(parent, FlowRunContext) else None
+
+
+def enclosing_task_runs() -> Iterator[UUID]:
+    """The ids of the running task and of those that called it."""
+    context: object = TaskRunContext.get()
+    while isinstance(context, TaskRunContext):
+        yield context.task_run.id
+        context = context._token and context._token.old_value
 
 
 def variables_in(context: FlowRunContext) -> Context:

@@ -48,6 +48,8 @@ class Work:
     """How many tasks Prefect has skipped, because a future that they were given had failed."""
     skipped_calls: tuple[set[UUID], ...] = ()
     """For each of those that was called for its result, and so just gave None: the runs that it was called in."""
+    failed_runs: frozenset[UUID] = frozenset()
+    """The tasks and subflows whose code has raised."""
     is_undone = False
     """Prefect has rolled back a step that has hooks, and the code around it went on."""
 
@@ -147,6 +149,8 @@ def _note_error_of_run(
     original: Callable[..., Any], engine: Any, exc: Exception, *args: Any, **kwargs: Any
 ) -> Any:
     _answer(_submitted_by(engine), type(exc))
+    for work in works_in_hand():
+        work.failed_runs |= {_run_of(engine)}
     return original(engine, exc, *args, **kwargs)
 
 
