@@ -130,6 +130,16 @@ def test_credits_and_debits_in_xml_2003(saved, code):
     assert values(path, negative="cr") == [[50], [-50]]
 
 
+def test_a_credit_among_unmarked_amounts_is_asked_about(tmp_path):
+    def mark(sheet):
+        sheet["A3"].number_format = '0.00" Cr"'
+
+    path = write_xlsx(tmp_path / "a.xlsx", [["monto"], [100], [40], [70]], mark)
+    with pytest.raises(SpreadsheetError, match="marks amounts with CR or DR"):
+        read(path)
+    assert values(path, negative="cr") == [[100], [-40], [70]]
+
+
 def test_packed_numbers_in_xlsb(tmp_path):
     packed = {17 << 2 | 2: 17, -1234 << 2 | 3: -12.34, 0x3FF80000: 1.5, 0x3FF80001: 0.015}
     with_phonetics = 1 | 1 << 24

@@ -4,7 +4,7 @@ import pytest
 
 from prefect_queue.core.messages import Mention
 from prefect_queue.spreadsheets import SpreadsheetError
-from tests.support.sheets import HEADER, INVOICES, contents, faults, read, references, values
+from tests.support.sheets import HEADER, INVOICES, contents, faults, read, references, rewrite, values
 
 TABLE = [HEADER, *INVOICES]
 DAY = date(2026, 1, 31)
@@ -119,6 +119,17 @@ def test_a_sum_in_a_formula_is_proof_unless_the_row_has_a_reference(xlsx):
     assert read(xlsx([*TABLE, ["F-4", "Sol", "=C2+C3"]])).left_out == [("Facturas", 5, "doubtful")]
 
 
+def test_a_row_with_a_blank_and_a_price_of_its_own_is_no_total_for_its_formula(xlsx):
+    rows = [
+        ["Ana", "Ops", 2, 20],
+        ["Luis", "Ops", 3, 21],
+        ["Marta", None, "=C2+C3", 35],
+        ["Eva", "IT", 7, 22],
+    ]
+    path = rewrite(xlsx([["name", "dept", "hours", "rate"], *rows]), rb"</f>.*?(?=</c>)", b"</f><v>5</v>")
+    assert read(path, reference="name").left_out == [("Facturas", 4, "doubtful")]
+
+
 def test_rows_are_skipped_by_their_text_or_number(sheet):
     path = sheet([HEADER, ["Saldo anterior [enero]", None, 1000], *INVOICES])
     assert values(path, skip_where=["Número=saldo anterior [*"]) == INVOICES
@@ -186,7 +197,7 @@ def test_a_group_keeps_its_name_over_a_page_break(sheet, page_break):
 
 def test_a_row_never_gets_another_groups_name(csv_file):
     path = csv_file([HEADER, ["Norte"], INVOICES[0], ["Total Energies"], INVOICES[1], ["3M"], INVOICES[2]])
-    assert [content["group"] for content in contents(path, skip_rows=[6])] == [
+    assert [content["group"] for content in contents(path, skip_rows=[6], keep_rows=[7])] == [
         "Norte",
         "Total Energies",
         None,
@@ -195,7 +206,53 @@ def test_a_row_never_gets_another_groups_name(csv_file):
 
 def test_a_groups_name_that_looks_like_a_reference_is_asked_about(sheet):
     path = sheet([HEADER, ["Norte"], *INVOICES[:2], ["O2"], INVOICES[2]])
-    assert [fault.row for fault in read(path, reference="numero").faults] == [5]
+    assert [fault.row for fault in read(path, reference="numero").faults] == [5, 6]
+    assert {content["group"] for content in contents(path, reference="numero", keep_rows=[5])} == {"Norte"}
+
+
+def test_rows_below_a_name_with_a_note_get_no_other_group(csv_file):
+    path = csv_file([HEADER, ["Norte"], INVOICES[0], ["Sur", "retenido"], INVOICES[1], ["Este"], INVOICES[2]])
+    (fault,) = faults(path, reference="numero", skip_rows=[4])
+    assert "!5, F-2: is below a row that may be the name of its group" in fault
+    assert len(contents(path, reference="numero", skip_rows=[4], fields=["monto"])) == 3
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [HEADER, ["Zona: Norte"], INVOICES[0], ["Page 1"], HEADER, INVOICES[1], ["Zona: Sur"], INVOICES[2]],
+        [HEADER, ["Zona: Norte"], ["-----"], *INVOICES[:2], ["Zona: Sur"], ["-----"], INVOICES[2]],
+        [
+            ["Zona: Norte"],
+            ["Día: 5"],
+            HEADER,
+            *INVOICES[:2],
+            [],
+            ["Zona: Sur"],
+            ["Día: 5"],
+            HEADER,
+            INVOICES[2],
+        ],
+        [
+            ["Zona: Norte", None, "Página 1"],
+            HEADER,
+            *INVOICES[:2],
+            [],
+            ["Zona: Sur", None, "Página 2"],
+            HEADER,
+            INVOICES[2],
+        ],
+    ],
+)
+def test_what_a_printed_page_adds_changes_no_group(csv_file, rows):
+    groups = [content["group"] for content in contents(csv_file(rows), reference="numero")]
+    assert groups == ["Norte", "Norte", "Sur"]
+
+
+def test_a_title_with_another_long_number_is_no_next_page(csv_file):
+    path = csv_file([["Vendor 1001"], HEADER, *INVOICES[:2], [], ["Vendor 1002"], HEADER, INVOICES[2]])
+    with pytest.raises(SpreadsheetError, match="Another table seems to start at row 6"):
+        read(path, reference="numero")
 
 
 def test_a_header_on_two_lines_is_asked_about_and_joined(sheet):

@@ -22,7 +22,7 @@ from prefect_queue.spreadsheets.table.column_names import (
     refuse_tables_side_by_side,
     what_is_hidden,
 )
-from prefect_queue.spreadsheets.table.groups import group_column, headings_over_headers
+from prefect_queue.spreadsheets.table.groups import groups_in, headings_over_headers
 from prefect_queue.spreadsheets.table.header import label
 from prefect_queue.spreadsheets.table.kinds import VALUE, kind_of
 from prefect_queue.spreadsheets.table.model import (
@@ -108,10 +108,18 @@ class _Body:
         verdicts = self._verdicts() if self._indexes else {}
         verdicts = {index: verdict for index, verdict in verdicts.items() if index not in self._kept}
         verdicts |= dict.fromkeys(headings_over_headers(grid, header, verdicts), Rule.GROUP_NAME)
-        groups = group_column(grid, header, verdicts)
+        groups = groups_in(grid, header, verdicts, self._kept)
         if groups is None:  # A title above only some rows can mean "already paid".
             verdicts |= {i: Doubt.TITLE for i, verdict in verdicts.items() if verdict is Rule.GROUP_NAME}
-        return verdicts, groups
+            return verdicts, None
+        if self._uses(groups.column):
+            verdicts |= {index: Doubt.GROUPLESS for index in groups.unsure if index not in self._kept}
+        return verdicts, groups.column
+
+    def _uses(self, column: Column) -> bool:
+        options = self._options
+        named = [*options.named_columns(), *(name for name, _ in options.skip_patterns())]
+        return not options.fields or fold(column.name) in map(fold, named)
 
     def _add_doubts(self, table: Table, data: list[int], verdicts: Verdicts) -> None:
         grid = self._grid

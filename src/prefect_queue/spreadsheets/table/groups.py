@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from itertools import zip_longest
+from typing import NamedTuple
 
 from prefect_queue.spreadsheets.grid import Cell, Grid
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table.column_names import Header
 from prefect_queue.spreadsheets.table.header import label
-from prefect_queue.spreadsheets.table.kinds import filled
+from prefect_queue.spreadsheets.table.kinds import VALUE, filled, kind_of
 from prefect_queue.spreadsheets.table.model import GROUP, TOTALS, Column, Rule
-from prefect_queue.spreadsheets.table.words import CONTINUED, NOTE, PAGE
+from prefect_queue.spreadsheets.table.words import CONTINUED, NOTE, PAGE, STAMP
 
 _MOST_TITLES = 3
+_UNSURE = "<unsure>"
 
 
 def group_name(cells: list[Cell]) -> str:
@@ -37,7 +39,13 @@ def headings_over_headers(grid: Grid, header: Header, verdicts: Mapping[int, obj
     return []
 
 
-def group_column(grid: Grid, header: Header, verdicts: Mapping[int, object]) -> Column | None:
+class Groups(NamedTuple):
+    column: Column
+    unsure: list[int]
+    """The indexes of the rows that have no name, because the row which ended the last group may be theirs."""
+
+
+def groups_in(grid: Grid, header: Header, verdicts: Mapping[int, object], kept: set[int]) -> Groups | None:
     """The name that each row of the grid is under, until the next name or the group's total."""
     first = min((index for index, verdict in verdicts.items() if verdict is Rule.GROUP_NAME), default=None)
     if first is None:
@@ -52,10 +60,14 @@ def group_column(grid: Grid, header: Header, verdicts: Mapping[int, object]) -> 
     while name in {fold(name) for name, _ in header.names}:
         name += "_name"
     name = header.names[place][0] if is_free and header.titles[place] else name
-    return Column(number, name, _names(grid, first, cells, verdicts))
+    rows = (i for i in range(header.start, len(grid.rows)) if cells[i] is not None and i not in kept)
+    unclear = {i for i in rows if _may_be_a_name(grid.row(i), verdicts.get(i))}
+    names = _names(grid, first, verdicts, unclear)
+    unsure = [index for index in data if names[index] is _UNSURE]
+    return Groups(Column(number, name, [None if each is _UNSURE else each for each in names]), unsure)
 
 
-def _names(grid: Grid, first: int, cells: list[Cell], verdicts: Mapping[int, object]) -> list[Cell]:
+def _names(grid: Grid, first: int, verdicts: Mapping[int, object], unclear: set[int]) -> list[Cell]:
     names: list[Cell] = [None] * len(grid.rows)
     open_groups: list[str] = []
     second_lines = _second_lines(grid, verdicts)
@@ -65,7 +77,7 @@ def _names(grid: Grid, first: int, cells: list[Cell], verdicts: Mapping[int, obj
         verdict = verdicts.get(index)
         if verdict is Rule.GROUP_NAME:
             if name := group_name(grid.row(index)):
-                if not isinstance(verdicts.get(index - 1), Rule):
+                if open_groups == [_UNSURE] or not isinstance(verdicts.get(index - 1), Rule):
                     del open_groups[-1:]
                 open_groups.append(name)
         elif not open_groups or verdict is Rule.REPEATED_HEADER:
@@ -73,11 +85,20 @@ def _names(grid: Grid, first: int, cells: list[Cell], verdicts: Mapping[int, obj
         elif verdict in TOTALS:
             if _mentions(grid.row(index), open_groups[-1]):
                 open_groups.pop()
-        elif cells[index] is not None and grid.row(index).count(None) == len(grid.columns) - 1:
-            open_groups.clear()  # It may be the next group's name, and no name is better than a wrong one.
+        elif index in unclear:
+            open_groups = [_UNSURE]  # No name is better than a wrong one.
         else:
             names[index] = open_groups[-1]
     return names
+
+
+def _may_be_a_name(cells: list[Cell], verdict: object) -> bool:
+    """A lone cell, or a row of no data that has no amount or date. A page's foot and a line of dashes are none."""
+    values = [cell for cell in cells if cell is not None]
+    if len(values) > 1 and (verdict is None or VALUE in map(kind_of, values[1:])):
+        return False
+    text = fold(label(values[0]))
+    return any(map(str.isalnum, text)) and not (PAGE.match(text) or STAMP.match(text))
 
 
 def _second_lines(grid: Grid, verdicts: Mapping[int, object]) -> set[int]:

@@ -44,6 +44,8 @@ class Rule(StrEnum):
 
 
 TOTALS = (Rule.TOTAL, Rule.MARKED_TOTAL)
+FILTERED = (Rule.SKIP_WHERE, Rule.HIDDEN, Rule.NOTHING_TO_QUEUE)
+"""These leave out rows of data, by the user's choice."""
 
 
 class Doubt(Enum):
@@ -52,6 +54,7 @@ class Doubt(Enum):
     HEADER = "could be data with odd cells, or a second line of the header"
     CONTINUATION = "could be the rest of the row above"
     HEADLESS = "continues an item whose first row is left out, and would lack its other columns"
+    GROUPLESS = "is below a row that may be the name of its group, and would have no group"
     TITLE = "could be the title of another table"
     SHORT = "has fewer fields than all the other rows, so its values may have slipped into other columns"
     NOTE = "is a note that may be about the rows next to it"

@@ -10,7 +10,7 @@ from prefect_queue.spreadsheets.grid import Cell
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table import words
 from prefect_queue.spreadsheets.table.header import YEARS
-from prefect_queue.spreadsheets.table.kinds import CODE, WORDS, filled, is_caption, pattern
+from prefect_queue.spreadsheets.table.kinds import CODE, WORDS, filled, is_caption
 from prefect_queue.spreadsheets.table.profile import DATE, NUMBER, Entry, Profile, Row
 from prefect_queue.spreadsheets.values.numbers import is_number
 from prefect_queue.spreadsheets.values.usual_type import names_amounts
@@ -19,6 +19,7 @@ _LAST_ROWS = 8
 _FIGURES = {NUMBER, DATE, CODE}
 """The profile's FIGURES without VALUE, which is a cell such as a yes or a no."""
 _DIGIT = re.compile(r"\d")
+_SHORT_NUMBER = re.compile(r"(?<!\d)0*\d\d?(?!\d)")
 _SEPARATOR = re.compile(r"[;|\t](?! )")
 _SEPARATOR_OR_COMMA = re.compile(r"[,;|\t](?! )")
 _WHOLE = re.compile(r"^-?\d+$", re.MULTILINE)
@@ -168,12 +169,16 @@ class Suspects:
         cells, found = self._profile.columns[place], []
         if spellings.isdisjoint(cells[start:]):
             return []
-        patterns = [list(map(pattern, grid.row(index))) for index in range(titles)]
+        patterns = [_title_pattern(grid.row(index)) for index in range(titles)]
+
+        def is_title(index: int) -> bool:
+            return any(title.fullmatch(_as_line(grid.row(index))) for title in patterns)
+
         for index in self._profile.indexes:
             if cells[index] in spellings and _folded(grid.row(index)) == names:
                 above = range(index - 1, max(start, index - titles - 1), -1)
                 found.append(index)
-                found += takewhile(lambda other: list(map(pattern, grid.row(other))) in patterns, above)
+                found += takewhile(is_title, above)
         return found
 
     def _run_together(self) -> set[int]:
@@ -233,6 +238,15 @@ class Suspects:
             or cell in odd
             or (first is second and type(first) is str)  # One text, merged across both columns.
         }
+
+
+def _title_pattern(cells: list[Cell]) -> re.Pattern[str]:
+    """On the next page a title has another page number or time. With a longer number changed, it is another title."""
+    return re.compile(r"\d+".join(map(re.escape, _SHORT_NUMBER.split(_as_line(cells)))))
+
+
+def _as_line(cells: list[Cell]) -> str:
+    return "\t".join(map(str, cells))
 
 
 def _has_amount(row: Row, titles: list[Cell], *, trusts_cents: bool) -> bool:

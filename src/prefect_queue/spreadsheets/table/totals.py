@@ -41,8 +41,14 @@ class Totals:
         if sums_below:  # The rows below may need its other cells, such as their supplier.
             return Doubt.TOTAL
         # An invoice's amount, or a line's quantity, may be typed as the sum of two others.
-        marks = row.codes + row.dates + (row.names if self._is_full(row) else [])
+        may_be_data = self._is_full(row) or (label is None and self._has_own_amount(row))
+        marks = row.codes + row.dates + (row.names if may_be_data else [])
         return Doubt.TOTAL if any(entry.is_own for entry in marks) else Rule.MARKED_TOTAL
+
+    def _has_own_amount(self, row: Row) -> bool:
+        """As a line has its price, beside a quantity that is a sum."""
+        numbers = row.numbers
+        return len(numbers) > 1 and not all(self._sums.adds_up(row.index, [each]) for each in numbers)
 
     def _is_full(self, row: Row) -> bool:
         """Lines that leave their invoice's cells blank are thin, so the line above is a measure too."""

@@ -49,10 +49,12 @@ _SUMMARY = re.compile(
 )
 _WITH_COUNT = re.compile(r".+ \(\d+\)")
 NOTE = re.compile(r"\W*(?:not[ae]s?|obs\w*|n\.?b\.?|important\w*)\b")
-PAGE = re.compile(r"\W*(?:page|pagina|pag\.?|seite|hoja):? \d")
+_PAGE_NUMBER = r"(?:page|p[aá]gina|p[aá]g\.?|seite|hoja):? \d"
+PAGE = re.compile(rf"\W*{_PAGE_NUMBER}")
 CONTINUED = re.compile(
-    r"[-\u2013,(\[ ]{0,4}\b(?:continued(?: (?:on|from|overleaf)\b.*)?"
-    r"|cont['\u2019]?d|cont\.|continuaci[oó]n|fortsetzung)\W*$",
+    r"(?:[-\u2013,(\[ ]{0,4}\b(?:continued(?: (?:on|from|overleaf)\b.*)?"
+    r"|cont['\u2019]?d|cont\.|continuaci[oó]n|fortsetzung"
+    rf"|{_PAGE_NUMBER}+(?: ?(?:of|de|von|/) ?\d+)?)\W*){{1,2}}$",
     re.IGNORECASE,
 )
 """What a page break adds to a group's name. This matches text as it is written."""

@@ -253,10 +253,11 @@ class ColumnReader:
 
     def _signed_by_format(self, column: Column) -> Column:
         """Unlike text, a column whose numbers all show one side is clear without an answer."""
-        if not self.options.negative and len(set(column.sides.values())) == 1:
+        numbers = {index: cell for index, cell in enumerate(column.cells) if type(cell) in (int, float)}
+        sides = {column.sides.get(index) for index, number in numbers.items() if number}
+        if not self.options.negative and len(sides) < 2:
             return column
         negative = self._negative(column, column.cells[min(column.sides)])
-        numbers = {index: cell for index, cell in enumerate(column.cells) if type(cell) in (int, float)}
         amounts = signed(numbers, column.sides, negative)
         self.is_reshaped = True
         return replace(column, cells=[amounts.get(index, cell) for index, cell in enumerate(column.cells)])
