@@ -459,3 +459,32 @@ def test_a_sensitive_column_is_no_reference_unless_the_queue_has_such_items(stor
     store.add_queue_item("q", {}, reference="F-0-ES11")
     summary = send("F-1;31/01/2027;5;ES12\n", reference="{numero}-{nota}")
     assert [note for note in summary.notes if "never masked" in note]
+
+
+def test_what_to_skip_is_remembered_from_a_file_that_has_nothing_else(send):
+    send("F-1;31/01/2026;5;a\n", reference="numero")
+    send("F-2;31/01/2026;5;anulada\n", skip_where=[f"{HEADER.strip().split(';')[3]}=anulada"])
+    assert send("F-2;31/01/2026;5;anulada\nF-3;31/01/2026;7;a\n").added == 1
+
+
+def test_a_file_with_many_new_columns_still_needs_the_transform(store, send, saved):
+    dispatch(
+        store, saved(HEADER + "F-1;31/01/2026;5;a\n"), "q", ReadOptions(reference="numero"), transform=dict
+    )
+    with pytest.raises(SpreadsheetError, match="with a transform"):
+        send("F-2;31/01/2026;5;a;x;y;z\n", HEADER.strip() + ";x;y;z\n", reference="numero")
+
+
+def test_an_update_with_a_transform_may_drop_its_own_field_but_no_column(store, send, saved):
+    def update(text):
+        def flag(row):
+            return row | {"grande": True} if row["importe"] > 100 else row
+
+        return dispatch(
+            store, saved(text), "q", ReadOptions(reference="numero"), transform=flag, update_waiting=True
+        )
+
+    update("numero;importe;obra;iban\nF-1;500;a;ES12\n")
+    assert update("numero;importe;obra;iban\nF-1;50;a;ES12\n").updated == 1
+    with pytest.raises(SpreadsheetError, match=r"has .?iban.*an update would remove"):
+        update("numero;importe;obra\nF-1;60;a\n")

@@ -194,3 +194,61 @@ def test_two_growing_files_are_no_list_of_open_items(send):
         for rows, length in ((north, 30), (south, 20), (west, 10)):
             send(*rows[: length + day])
     assert asked(send, "N-500;Proveedor N0;0", *north[1:35]) == [2]
+
+
+def ledger(count, prefix="F-"):
+    return [f"{prefix}{n + 13};Proveedor {n};{n}" for n in range(count)]
+
+
+def corrected(lines, position, number="F-900"):
+    return [*lines[:position], f"{number};{lines[position].partition(';')[2]}", *lines[position + 1 :]]
+
+
+def test_corrections_that_were_skipped_as_bad_stay_in_doubt(send):
+    lines = ledger(80)
+    send(*lines[:40])
+    for day in range(1, 5):
+        lines = corrected(lines, 28 + 10 * day, f"F-90{day}")
+        assert send(*lines[: 40 + 10 * day], skip_bad_rows=True).added == 10
+
+
+def test_a_ledger_that_loses_cancelled_rows_is_no_list_of_open_items(store, send):
+    lines = ledger(80)
+    send(*lines[:40])
+    for day in range(1, 5):
+        store.cancel_items("q", reference=lines.pop(29 + 9 * day).partition(";")[0])
+        send(*lines[: 40 + 9 * day])
+    assert asked(send, *corrected(lines, 70)) == [72]
+
+
+def test_a_corrected_number_is_asked_about_in_a_list_of_open_items_that_has_dates(send):
+    lines, header = [f"{line};2026-01-31" for line in ledger(80)], f"{HEADER};fecha"
+    for day in range(5):
+        send(*lines[3 * day : 40 + 5 * day], header=header)
+    assert asked(send, *corrected(lines[12:60], 45), header=header) == [47]
+
+
+def test_a_year_and_a_number_is_no_month(send):
+    lines = ledger(20, "2026-")
+    send(*lines)
+    assert asked(send, *corrected(lines, 4, "2026-71"), reference="{numero}") == [6]
+
+
+def test_rows_that_are_filtered_out_have_not_left_the_file(send):
+    lines, options = ledger(20), {"header": f"{HEADER};estado", "skip_where": ["estado=pagada"]}
+    send(*(f"{line};abierta" for line in lines), **options)
+    again = (f"{line};{'pagada' if n < 5 else 'abierta'}" for n, line in enumerate(corrected(lines, 12)))
+    assert asked(send, *again, **options) == [14]
+
+
+def test_a_transform_that_quotes_the_reference_hides_no_correction(store, saved):
+    def send(*lines):
+        def with_concept(row):
+            return row | {"concepto": f"Pago {row['numero']}"}
+
+        path = saved("\n".join([HEADER, *lines]))
+        dispatch(store, path, "q", ReadOptions(reference="numero"), transform=with_concept)
+
+    store.create_queue("q")
+    send(*ledger(20))
+    assert asked(send, *corrected(ledger(20), 3)) == [5]

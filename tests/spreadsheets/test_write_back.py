@@ -108,6 +108,12 @@ def test_a_purged_item_vouches_for_no_row(store, export, csv_file):
     )
 
 
+def test_a_code_differs_from_the_number_without_its_zeros(store, export, csv_file):
+    store.add_queue_item("q", {"cuenta": 49}, reference="F-1")
+    source = csv_file([["numero", "cuenta"], ["F-1", "0049"]])
+    assert statuses(export, source, options=BY_NUMBER) == ["differs (new)"]
+
+
 def test_rows_that_can_no_longer_be_read_are_not_vouched_for(store, export, csv_file):
     work(store, csv_file(TABLE), ReadOptions(reference="numero", fields=["monto:number"]))
     status, why = told(export, csv_file([row[:2] for row in TABLE]))[0]

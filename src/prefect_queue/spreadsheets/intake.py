@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
+from prefect_queue.core.content import decode
 from prefect_queue.core.items import AddResult, ContentChange, NewItem, Status
 from prefect_queue.core.messages import Mention, Message, counted
 from prefect_queue.core.queue_status import DISPATCH_CLAIM
@@ -18,10 +19,12 @@ from prefect_queue.spreadsheets.batch_record import rows_left_out
 from prefect_queue.spreadsheets.faults import BadRows, Fault, SpreadsheetError, listed, rows_at_fault
 from prefect_queue.spreadsheets.formats import Source
 from prefect_queue.spreadsheets.item_builder import Transform
+from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import LINES, ReadOptions
 from prefect_queue.spreadsheets.preparation import Prepared, Preparer
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.earlier_items import batch_options
+from prefect_queue.spreadsheets.table import FILTERED
 
 Adder = Callable[[list[NewItem], int], AddResult]
 
@@ -112,8 +115,10 @@ def add_prepared(
             prepared.renumber()
         if reading.faults and not options.skip_bad_rows:
             raise BadRows(reading.faults)
-        if update_waiting and not (options.fields or prepared.to_remember.get("transform")):
-            _refuse_loss_of_fields(store, queue_name, reading)
+        if update_waiting and not options.fields:
+            _refuse_loss_of_fields(
+                store, queue_name, reading, transformed="transform" in prepared.to_remember
+            )
         claims.enter_context(store.claim(queue_name, f"{DISPATCH_CLAIM}{uuid4()}"))
         batch = store.start_batch(
             queue_name,
@@ -133,7 +138,7 @@ def add_prepared(
                 update_waiting=update_waiting,
                 on_progress=(lambda done: on_progress(done, len(reading.items))) if on_progress else None,
             )
-        if reading.items:
+        if reading.items or any(row.rule in FILTERED for row in reading.left_out):
             store.remember_options(queue_name, prepared.columns, prepared.to_remember, file=reading.file)
         store.mark_batch(queue_name, batch.id, "sealed")
     reading.notes += _advice(result, reading.has_reference, update_waiting)
@@ -149,15 +154,18 @@ def add_prepared(
     )
 
 
-def _refuse_loss_of_fields(store: Store, queue_name: str, reading: Reading) -> None:
+def _refuse_loss_of_fields(store: Store, queue_name: str, reading: Reading, *, transformed: bool) -> None:
     """An update replaces the whole content, so a file of corrections that has only some columns would drop the rest."""
     present = {*reading.field_columns, *([LINES] if reading.settled.lines else [])}
     changes = store.compare_items(queue_name, reading.items).changes
+    if transformed:  # It may give a field to some rows and not to others, so only columns can be lost.
+        columns = {fold(name) for entry in store.list_remembered(queue_name) for name in entry.columns}
+        present.update(name for change in changes for name in change.fields if fold(name) not in columns)
+        present.update(name for item in reading.items for name in decode(item.specific_content))
     lacking = [change.reference for change in changes if not present.issuperset(change.fields)]
     for item in store.find_items(queue_name, lacking).values():
-        lost = [
-            name for name, value in item.specific_content.items() if value is not None and name not in present
-        ]
+        content = item.specific_content
+        lost = [name for name in content if content[name] is not None and name not in present]
         if lost and item.status is Status.NEW and not item.attempts:
             raise SpreadsheetError.saying(
                 f"Nothing was added or updated, because {item.label} has {listed(lost)}, which {reading.file} lacks "

@@ -222,8 +222,9 @@ def require_same_code(
 ) -> None:
     """A queue cannot keep a transform or a model's rules, only that its files need them."""
     for name, is_given in (("transform", transformed), ("model", found.options.model)):
-        entry = None if is_given else _closest([e for e in entries if name in e.options], found.columns)
-        if entry:
+        with_code = [entry for entry in entries if name in entry.options and not is_given]
+        similar = found.similar if found.similar in with_code else None
+        if entry := _closest(with_code, found.columns) or similar:
             code = f"the model {entry.options[name]}" if name == "model" else "a transform"
             raise SpreadsheetError.saying(
                 f"Nothing was added, because files like {entry.file} are dispatched with {code}, which a "

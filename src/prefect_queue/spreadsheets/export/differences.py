@@ -14,6 +14,7 @@ from prefect_queue.spreadsheets.grid import Broken
 from prefect_queue.spreadsheets.names import spelled_as
 from prefect_queue.spreadsheets.options import LINES
 from prefect_queue.spreadsheets.values.cells import as_text, exact
+from prefect_queue.spreadsheets.values.numbers import is_identifier
 
 _READ_AT_ONCE = 500
 
@@ -122,6 +123,8 @@ class Comparison:
             return cell.text is not None and cell.text == value
         if cell == value or (isinstance(spelled := as_text(cell), str) and spelled == as_text(value)):
             return True
+        if isinstance(cell, str) and is_identifier(cell):
+            return False  # The item has 49 for the row's 0049.
         number, text = (cell, value) if isinstance(value, str) else (value, cell)
         try:
             return isinstance(text, str) and exact(number) is not None and Decimal(text) == exact(number)

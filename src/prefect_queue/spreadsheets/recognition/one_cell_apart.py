@@ -10,15 +10,19 @@ from typing import Any, NamedTuple
 
 from prefect_queue.core.content import decode
 from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.options import LINES
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.plain_values import PlainValues
 
 _LIKELY_BY_CHANCE = 0.05
 _SAMPLED = 1000
+_FEWEST_FIELDS = 3
 _WORD = re.compile(r"[^\W\d_]+\.?")
 _AMOUNT = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]{1,10})?")
-_PERIOD = re.compile(r"(?:19|20)[0-9]{2}(?:[-.][0-9]{1,2}(?:-[0-9]{2}(?:[t ][0-9:]+)?)?)")
-_COMPACT_PERIOD = re.compile(r"20[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?")
+_DAY = re.compile(r"(?:19|20)[0-9]{2}[-.][0-9]{1,2}-[0-9]{1,2}(?:[t ][0-9:]+)?")
+_PERIOD = re.compile(rf"(?:19|20)[0-9]{{2}}[-.](?:0?[1-9]|1[0-2])|{_DAY.pattern}")
+_PERIOD_IF_JOINED = re.compile(r"20[0-9]{2}(?:(?:0[1-9]|1[0-2])(?:[0-3][0-9])?|[-.][0-9]{2})")
+"""As a whole reference, 202603 and 2026-17 are invoices. As a part of one, they are a month and a week."""
 
 Content = dict[str, Any]
 Others = tuple[str | None, tuple[str, ...]]
@@ -67,6 +71,10 @@ class Pair(NamedTuple):
     def like_values(self) -> int:
         return sum(map(bool, self.others[1]))
 
+    @property
+    def shares_a_date(self) -> bool:
+        return any(map(_DAY.fullmatch, self.others[1]))
+
 
 def characters(text: str) -> frozenset[str]:
     """Its punctuation, and whether it has words."""
@@ -80,7 +88,10 @@ class OneCellApart:
         self._reading, self._plain = reading, PlainValues(reading.items, order=reading.settled.date_order)
         theirs = {fold(name) for item in items[:_SAMPLED] for name in item.content}
         own = {name for item in reading.items[:_SAMPLED] for name in decode(item.specific_content)}
-        self._fields = sorted(name for name in own if fold(name) in theirs)
+        shared = sorted(name for name in own if fold(name) in theirs)
+        # A transform's own fields may quote the cell that differs, so the columns decide if there are enough.
+        of_columns = [name for name in shared if name in reading.field_columns or name == LINES]
+        self._fields = of_columns if len(of_columns) >= _FEWEST_FIELDS else shared
         self._changeable = [index for index, name in enumerate(self._fields) if self._may_differ(name)]
         self._items = {
             others: (item.label, value) for item in items for others, value in self._each_left_out(*item)
@@ -106,9 +117,9 @@ class OneCellApart:
 
     def is_number(self, pair: Pair) -> bool:
         """Whether the cell is of a column that names rows. A period, such as Q1, is shared by many."""
-        is_joined = len(self._reading.settled.reference_columns()) > 1  # Alone, 202603 is an invoice.
-        is_compact = is_joined and all(_COMPACT_PERIOD.fullmatch(each.plain) for each in (pair.old, pair.new))
-        return not (pair.is_other_period or is_compact) and pair.field in self._naming_fields
+        is_joined = len(self._reading.settled.reference_columns()) > 1
+        is_period = is_joined and all(_PERIOD_IF_JOINED.fullmatch(v.plain) for v in (pair.old, pair.new))
+        return not (pair.is_other_period or is_period) and pair.field in self._naming_fields
 
     @cached_property
     def _naming_fields(self) -> set[str | None]:

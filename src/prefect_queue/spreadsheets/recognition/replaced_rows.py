@@ -14,6 +14,7 @@ from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.one_cell_apart import Earlier, OneCellApart, Pair, characters
+from prefect_queue.spreadsheets.table import FILTERED, Rule
 
 _NOT_DONE = (Status.FAILED, Status.CANCELLED)
 """Correcting the row of such an item is the usual way to have it done."""
@@ -53,19 +54,23 @@ class ReplacedRows:
             return []
         compared = OneCellApart(self.reading, missing)
         # Whoever does without a reference has chosen that a changed row is a new one.
-        may_be_corrected = self.reading.has_reference and not self._is_list_of_open_items()
+        has_reference = self.reading.has_reference
 
         def is_doubtful(pair: Pair) -> bool:
-            is_corrected = may_be_corrected and pair.like_values > 1 and compared.is_number(pair)
-            return is_corrected or pair.is_rewritten
+            if pair.is_rewritten:
+                return True
+            is_corrected = has_reference and pair.like_values > 1 and compared.is_number(pair)
+            # With no date to tell them apart, a list's next open item may be just like the last.
+            return is_corrected and (pair.shares_a_date or not self._is_list_of_open_items)
 
         pairs = list(filter(is_doubtful, compared.pairs(self._fresh)))
         return compared.beyond_chance(pairs, len(missing) * len(self._fresh))
 
+    @cached_property
     def _is_list_of_open_items(self) -> bool:
         """Whether most of the last files kept some of the rows of the one before, and lost others."""
         recent = self._comparable[:_RECENT_FILES]
-        if any(batch.options.get("skip_rows") for batch in recent):
+        if any(map(self._has_skipped_rows, recent)):
             return False  # What they lost may be corrected rows that were skipped, and are still there.
         steps = list(pairwise(recent))
         turnovers = sum(0 < later.existing < earlier.added + earlier.existing for later, earlier in steps)
@@ -73,18 +78,27 @@ class ReplacedRows:
             return False
         # Several files that each grow look the same. But each has met all the rows of an earlier one, and
         # has lost next to nothing of its own batches.
-        gaps = ((len(self._missing_labels(batch)), batch) for batch in recent)
+        gaps = ((self._missing_labels(batch), batch) for batch in recent)
         is_one_file = not any(a.existing == b.added + b.existing > _FEW for a, b in combinations(recent, 2))
-        return sum(lacking for lacking, batch in gaps if is_one_file or lacking < batch.added) > _FEW
+        lost = [
+            label for labels, batch in gaps if is_one_file or len(labels) < batch.added for label in labels
+        ]
+        items = self.store.find_items(self.queue_name, _sample_of(lost)).values()
+        return sum(item.status not in _NOT_DONE for item in items) > _FEW
+
+    def _has_skipped_rows(self, batch: Batch) -> bool:
+        left_out = self.store.get_batch(self.queue_name, batch.id).left_out
+        return any(rows.rule in (Rule.SKIP_ROWS, Rule.DOUBTFUL) for rows in left_out)
 
     def _batches_with_gaps(self) -> list[Batch]:
         """From the newest back, for as long as the file lacks few of their items."""
         known = len(self._own) - len(self._fresh)
-        most = max(1, known // _KNOWN_FOR_EACH_MISSING)
+        # The items of these seem to be missing, though the file still has them.
+        filtered = sum(row.rule in FILTERED for row in self.reading.left_out)
+        most = max(1, known // _KNOWN_FOR_EACH_MISSING) + filtered
         found: list[Batch] = []
-        absent: list[
-            Batch
-        ] = []  # All of a day's few rows may be missing. Then an older batch is still there.
+        # All of a day's few rows may be missing. Then an older batch is still there.
+        absent: list[Batch] = []
         count = 0
         for batch in self._comparable:
             if not known or batch.added > known + most:
@@ -103,8 +117,7 @@ class ReplacedRows:
     def _in_rewritten_file(self) -> list[Pair]:
         """In a file that may be an earlier one, if most of the items that it lacks are there, rewritten."""
         batches = self._batches_of_earlier_file()
-        labels = [label for batch in batches for label in self._missing_labels(batch)]
-        sample = labels[:: len(labels) // _SAMPLED + 1]
+        sample = _sample_of([label for batch in batches for label in self._missing_labels(batch)])
         if not sample or self._has_references_like(sample):
             return []
         items = self.store.find_items(self.queue_name, sample).values()
@@ -149,9 +162,9 @@ class ReplacedRows:
     @cached_property
     def _comparable(self) -> list[Batch]:
         """The batches whose references were made as this file's are, newest first."""
-        reference = fold(self.reading.settled.reference or "")
+        way = _way_of(self.reading.settled.reference)
         with_items = (batch for batch in self.batches if batch.file and batch.added)
-        return [batch for batch in with_items if fold(str(batch.options.get("reference") or "")) == reference]
+        return [batch for batch in with_items if _way_of(batch.options.get("reference")) == way]
 
     @cached_property
     def _own(self) -> dict[str, int]:
@@ -161,3 +174,12 @@ class ReplacedRows:
     def _fresh(self) -> list[int]:
         known = self.store.find_references(self.queue_name, self._own)
         return [position for reference, position in self._own.items() if reference not in known]
+
+
+def _sample_of(labels: list[str]) -> list[str]:
+    return labels[:: len(labels) // _SAMPLED + 1]
+
+
+def _way_of(reference: object) -> str:
+    """The same for numero and {numero}."""
+    return fold(str(reference or "")).strip("{}")
