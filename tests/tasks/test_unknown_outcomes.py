@@ -395,7 +395,7 @@ def two_failures():
 
 OPTIONAL_STEPS = {
     "result of a chain": (lambda: chain(3).result(), "successful"),
-    "state of a chain": (lambda: ((last := chain(2)).wait(), last.state), "successful"),
+    "state of a chain": (lambda: ((last := chain(2)).wait(), last.state), "failed"),
     "two inputs": (lambda: failing(0).submit(two_failures()).result(), "failed"),
     "state of a call": (lambda: failing(0)(chain(1), return_state=True), "failed"),
     "allowed to fail": (lambda: failing(0)(allow_failure(chain(2))), "failed"),
@@ -439,3 +439,49 @@ def test_an_async_handler_that_reports_itself_waits_for_its_tasks(store, in_thre
 def test_a_submitted_task_that_reports_its_item_does_not_wait_for_itself(store):
     report = task(lambda item: task(lambda: set_transaction_status(item, "successful"))())
     assert perform(store, lambda item: report.submit(item).wait()).status == "successful"
+
+
+def state_after_waiting(step):
+    (future := step.submit()).wait()
+    return future.state
+
+
+STATES = {
+    "submitted": lambda pay: state_after_waiting(task(pay, timeout_seconds=0.2)),
+    "called": lambda pay: task(pay, timeout_seconds=0.2)(return_state=True),
+    "subflow": lambda pay: flow(pay, timeout_seconds=0.5)(return_state=True),
+}
+
+
+@pytest.mark.parametrize("way", STATES)
+def test_a_timeout_that_the_handler_turns_into_its_own_error_is_not_retried(store, way):
+    def pay():
+        for _ in range(200):
+            time.sleep(0.02)
+
+    def handler(item):
+        if STATES[way](pay).is_failed():
+            raise RuntimeError("The payment failed")
+
+    item = perform(store, handler)
+    assert (item.status, item.attempts) == ("abandoned", 1)
+
+
+@task
+def refused():
+    return Failed(message="The bank refused it")
+
+
+@pytest.mark.parametrize("kind", [lambda code: code, task, flow])
+@pytest.mark.parametrize(
+    ("handler", "status"),
+    [
+        (lambda item: (refused(), None)[1], "failed"),
+        (lambda item: refused(), "failed"),
+        (lambda item: refused().is_failed(), "successful"),
+    ],
+)
+def test_a_failure_that_a_called_task_returns_counts_unless_it_is_read(store, kind, handler, status):
+    item = perform(store, kind(handler))
+    assert item.status == status
+    assert status == "successful" or "The bank refused it" in item.exception["message"]

@@ -65,6 +65,10 @@ def ungrouped(error: Exception) -> Exception:
     return gravest(error.exceptions)
 
 
+def is_system_failure(error: Exception | None) -> bool:
+    return error is not None and not isinstance(ungrouped(error), Verdict)
+
+
 def gravest(errors: Iterable[Exception]) -> Exception:
     """Of several errors, the least likely to repeat work decides."""
     return min(map(ungrouped, errors), key=_readiness_to_repeat)

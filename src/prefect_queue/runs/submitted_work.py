@@ -13,7 +13,7 @@ from prefect.context import FlowRunContext
 from prefect.futures import PrefectDistributedFuture, PrefectFuture
 
 from prefect_queue.core.items import QueueItem
-from prefect_queue.performer.failures import WorkGoesOn, has_timed_out
+from prefect_queue.performer.failures import WorkGoesOn, has_timed_out, is_cut_off, is_system_failure
 from prefect_queue.runs import internals
 from prefect_queue.runs.unseen_failures import Failures
 
@@ -54,7 +54,8 @@ class SubmittedWork(internals.Work):
         internals.current_work.reset(self._token)
         if error is None and self.steps.are_left_open():  # Closing that generator would roll them back.
             self.is_undone |= not await asyncio.to_thread(self.steps.commit)
-        if (self.futures or self.is_undone or self.skipped_calls) and isinstance(error, Exception | None):
+        is_notable = self.futures or self.is_undone or self.skipped_calls or self.timed_out_runs
+        if is_notable and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
     def can_wait_for(self, item: QueueItem) -> bool:
@@ -64,6 +65,8 @@ class SubmittedWork(internals.Work):
 
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
+        if self.timed_out_runs and is_system_failure(error) and not is_cut_off(error):
+            raise WorkGoesOn from error
         if self.futures:
             self._wait(error)
             Failures(self).raise_unseen(error, self.result)

@@ -8,7 +8,13 @@ from prefect.exceptions import UnfinishedRun
 from prefect.futures import PrefectFuture
 
 from prefect_queue.core.errors import BusinessError, QueueError
-from prefect_queue.performer.failures import gravest, is_about_a_state, is_cut_off, unheeded
+from prefect_queue.performer.failures import (
+    gravest,
+    is_about_a_state,
+    is_cut_off,
+    is_system_failure,
+    unheeded,
+)
 from prefect_queue.performer.results import NotDone
 from prefect_queue.runs import internals
 
@@ -41,7 +47,8 @@ class Failures:
         # A task that was skipped for another of the item's is no second failure.
         causes = [future for future in failed if not self._skipped.get(future)]
         unseen = [future for future in causes if not heeded & self._looks[future]]
-        if failure := next(filter(is_cut_off, map(failed.get, unseen)), None):
+        unknown = causes if is_system_failure(error) else unseen  # A retry would follow even if it was seen.
+        if failure := next(filter(is_cut_off, map(failed.get, unknown)), None):
             raise failure
         if error is not None and not is_about_a_state(error):
             return
@@ -62,10 +69,13 @@ class Failures:
         raise kind("Prefect skipped a task, because a future or state that it was given had failed.")
 
     def _skips_read(self) -> set[Future]:
-        """The skipped tasks whose outcome the handler has read, and the skipped ones that led to them."""
+        """The skipped tasks whose result the handler has asked for, and the skipped ones that led to them.
+
+        A look at the state is not enough: that of a skipped task is pending, so `is_failed` says no.
+        """
         found: set[Future] = set()
         for last in self._skipped:
-            future = last if _BY_THE_HANDLER & self._looks[last] else None
+            future = last if "result" in self._looks[last] else None
             while future and future in self._skipped and future not in found:
                 found.add(future)
                 future = self._skipped[future]

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FrameType
@@ -14,9 +15,10 @@ from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import UpstreamTaskError
 from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
-from prefect.futures import PrefectFuture, PrefectFutureList, PrefectTaskRunFuture
+from prefect.futures import PrefectConcurrentFuture, PrefectFuture, PrefectFutureList, PrefectTaskRunFuture
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 
+from prefect_queue.performer.failures import is_cut_off
 from prefect_queue.performer.results import parts_of
 from prefect_queue.runs.internals.access import enclosing_flow_runs
 from prefect_queue.runs.internals.patching import patch
@@ -50,6 +52,8 @@ class Work:
     """For each of those that was called for its result, and so just gave None: the runs that it was called in."""
     failed_runs: frozenset[UUID] = frozenset()
     """The tasks and subflows whose code has raised."""
+    timed_out_runs: frozenset[UUID] = frozenset()
+    """Those whose last try was cut off. One that was called for its state raises nothing."""
     is_undone = False
     """Prefect has rolled back a step that has hooks, and the code around it went on."""
 
@@ -80,10 +84,13 @@ def install() -> None:
         (AsyncFlowRunEngine, AsyncTaskRunEngine),
     ):
         patch(task_engine, "result", _note_skipped_call)
+        patch(task_engine, "result", _note_returned_failure)
         patch(flow_engine, "call_flow_fn", _note_new_try)
         patch(task_engine, "call_task_fn", _note_new_try)
         patch(flow_engine, "handle_exception", _note_error_of_run)
         patch(task_engine, "handle_exception", _note_error_of_run)
+        patch(flow_engine, "handle_timeout", _note_timeout)
+        patch(task_engine, "handle_timeout", _note_timeout)
 
 
 def looks_at(future: PrefectFuture[Any]) -> set[str]:
@@ -142,6 +149,7 @@ def _note_new_try(original: Callable[..., Any], engine: Any, *args: Any, **kwarg
     _answer(_submitted_by(engine), _ANY_ERROR)
     for work in works_in_hand():
         work.skipped_calls = tuple(runs for runs in work.skipped_calls if _run_of(engine) not in runs)
+        work.timed_out_runs -= {_run_of(engine)}
     return original(engine, *args, **kwargs)
 
 
@@ -152,6 +160,12 @@ def _note_error_of_run(
     for work in works_in_hand():
         work.failed_runs |= {_run_of(engine)}
     return original(engine, exc, *args, **kwargs)
+
+
+def _note_timeout(original: Callable[..., Any], engine: Any, exc: Exception) -> Any:
+    for work in works_in_hand() if is_cut_off(exc) else ():
+        work.timed_out_runs |= {_run_of(engine)}
+    return original(engine, exc)
 
 
 def _submitted_by(engine: Any) -> list[PrefectFuture[Any]]:
@@ -169,6 +183,18 @@ def _note_skipped_call(original: Callable[..., Any], engine: Any, *args: Any, **
     if (run := getattr(engine, "task_run", None)) and run.state and run.state.is_pending():
         for work in works_in_hand():
             work.skipped_calls += (_running_now(),)
+    return original(engine, *args, **kwargs)
+
+
+def _note_returned_failure(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
+    """A called task that returns `Failed()` raises nothing, so it is treated as if it had been submitted."""
+    state = engine._return_value
+    if isinstance(state, State) and state.is_failed() and works_in_hand():
+        run = state.state_details.task_run_id = state.state_details.task_run_id or _run_of(engine)
+        if run == _run_of(engine):
+            ended = Future[Any]()
+            ended.set_result(state)
+            PrefectConcurrentFuture(run, ended).wait()
     return original(engine, *args, **kwargs)
 
 
