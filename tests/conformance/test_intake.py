@@ -382,3 +382,9 @@ def test_work_whose_next_items_were_refused_clashes_with_a_success_elsewhere(sto
     store.process_queue("q", lambda item: Success(None, [{"queue_name": "none", "specific_content": {}}]))
     result = store.import_items("q", [past("a", "successful")])
     assert (len(result.clashes), statuses(store)) == (1, {"a": "abandoned"})
+
+
+def test_an_older_export_undoes_no_cancel(store):
+    store.import_items("q", [past("a", "cancelled", started_at=STARTED, finished_at=ENDED)])
+    store.import_items("q", [past("a", "failed", started_at=STARTED, finished_at=ENDED)])
+    assert statuses(store) == {"a": "cancelled"}

@@ -186,7 +186,7 @@ def _is_repeat(entry: ImportedItem, imported_as: str | None, past: _Past, now: M
 
 
 def _is_older(item: ItemRow, entry: ImportedItem, past: _Past, now: Micros) -> bool:
-    """Whether the row is from before the attempt that left the item abandoned."""
+    """Whether the row is from before the attempt that left the item abandoned or cancelled."""
     has_fewer_attempts = entry.attempts is not None and entry.attempts < past.imported_attempts
     is_no_later = (_their_time(_last(entry), now) or now) <= max(item.state_at, past.imported_last_time)
     return is_no_later or (entry.started_at is None and has_fewer_attempts)
@@ -199,10 +199,14 @@ def _follows(item: ItemRow, entry: ImportedItem, imported_as: str | None, past: 
         return False
     here = STATUSES[item.state]
     may_be_done = status is Status.ABANDONED and here in _WOULD_RUN
-    # An older export cannot say how the last attempt ended.
-    stays_unknown = here is Status.ABANDONED and status is not here and _is_older(item, entry, past, now)
+    # An older export cannot say how the last attempt ended, nor undo a cancel.
+    is_outdated = (
+        here in (Status.ABANDONED, Status.CANCELLED)
+        and status is not here
+        and _is_older(item, entry, past, now)
+    )
     is_as_imported = here == imported_as and not past.has_moved_here
-    return status is Status.SUCCESSFUL or may_be_done or (is_as_imported and not stays_unknown)
+    return status is Status.SUCCESSFUL or may_be_done or (is_as_imported and not is_outdated)
 
 
 def _clashes(item: ItemRow, entry: ImportedItem, imported_as: str | None, past: _Past, now: Micros) -> bool:
