@@ -140,6 +140,31 @@ def test_a_credit_among_unmarked_amounts_is_asked_about(tmp_path):
     assert values(path, negative="cr") == [[100], [-40], [70]]
 
 
+def in_currencies(path, header, last):
+    def mark(sheet):
+        for row, code in enumerate(["#,##0.00\\ [$€-C0A]", '0.00 "EUR"', "[$$-409]#,##0.00"], 2):
+            sheet.cell(row, 2).number_format = code
+
+    return write_xlsx(path, [header, ["F-1", 100, last], ["F-2", 40, last], ["F-3", 70, last]], mark)
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+def test_a_currency_that_only_a_format_shows_is_asked_about(tmp_path, kind):
+    path = in_currencies(tmp_path / "a.xlsx", ["numero", "monto", "nota"], "x")
+    if kind != "xlsx":
+        if not shutil.which("soffice"):
+            pytest.skip("needs LibreOffice")
+        path = saved_as(path, kind)
+    (fault,) = read(path).faults
+    assert (fault.row, "shows another currency" in str(fault)) == (4, True)
+    assert len(values(path, keep_rows=[4])) == len(values(path, fields=["numero"])) == 3
+
+
+@pytest.mark.parametrize(("name", "cell"), [("Moneda", "dólares"), ("nota", "USD")])
+def test_currencies_may_be_mixed_where_a_column_tells_them(tmp_path, name, cell):
+    assert len(values(in_currencies(tmp_path / "a.xlsx", ["numero", "monto", name], cell))) == 3
+
+
 def test_packed_numbers_in_xlsb(tmp_path):
     packed = {17 << 2 | 2: 17, -1234 << 2 | 3: -12.34, 0x3FF80000: 1.5, 0x3FF80001: 0.015}
     with_phonetics = 1 | 1 << 24

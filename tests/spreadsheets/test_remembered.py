@@ -488,3 +488,30 @@ def test_an_update_with_a_transform_may_drop_its_own_field_but_no_column(store, 
     assert update("numero;importe;obra;iban\nF-1;50;a;ES12\n").updated == 1
     with pytest.raises(SpreadsheetError, match=r"has .?iban.*an update would remove"):
         update("numero;importe;obra\nF-1;60;a\n")
+
+
+def test_a_file_with_no_row_to_queue_settles_no_type(store, send):
+    send("1;31/01/2026;5;a\n", reference="numero", skip_where=["nota=anulada"])
+    send("1;31/01/2026;5;anulada\n")
+    send("2;31/01/2026;7;a\n")
+    assert store.find_item("q", "2").specific_content["numero"] == 2
+
+
+def test_a_column_that_only_the_queue_asks_for_is_blamed_on_its_memory(send):
+    send("F-1;31/01/2026;5;a\n", reference="numero", skip_where=["nota=anulada"])
+    with pytest.raises(SpreadsheetError, match=r"no column 'nota'.*as the queue remembers.*forget"):
+        send("F-2;31/01/2026;5;a\n", HEADER.replace("nota", "estado"))
+
+
+def test_an_update_drops_no_column_that_its_transform_renames(store, send, saved):
+    def update(text):
+        def renamed(row):
+            return {f"in_{name}": value for name, value in row.items()}
+
+        dispatch(
+            store, saved(text), "q", ReadOptions(reference="numero"), transform=renamed, update_waiting=True
+        )
+
+    update("numero;importe;obra;iban\nF-1;500;a;ES12\n")
+    with pytest.raises(SpreadsheetError, match=r"has .?in_iban.*an update would remove"):
+        update("numero;importe;obra\nF-1;60;a\n")

@@ -252,3 +252,27 @@ def test_a_transform_that_quotes_the_reference_hides_no_correction(store, saved)
     store.create_queue("q")
     send(*ledger(20))
     assert asked(send, *corrected(ledger(20), 3)) == [5]
+
+
+def with_states(lines, paid):
+    return [f"{line};{'pagada' if n < paid else 'abierta'}" for n, line in enumerate(lines)]
+
+
+UNPAID = {"header": f"{HEADER};estado", "skip_where": ["estado=pagada"]}
+
+
+def test_a_correction_is_seen_when_the_rest_of_its_batch_is_filtered_out(send):
+    send(*with_states(ledger(10), 0), **UNPAID)
+    assert asked(send, *with_states(corrected(ledger(15), 9), 9), **UNPAID) == [11]
+
+
+def test_a_row_like_one_that_is_filtered_out_is_new(send):
+    send(*with_states(ledger(10), 0), **UNPAID)
+    recurring = corrected(ledger(1), 0)
+    assert send(*with_states(ledger(10) + recurring, 3), **UNPAID).added == 1
+
+
+def test_the_only_row_of_a_ledgers_first_day_is_corrected(send):
+    send(*ledger(1))
+    send(*ledger(20))
+    assert asked(send, *corrected(ledger(22), 0)) == [2]

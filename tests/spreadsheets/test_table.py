@@ -249,6 +249,22 @@ def test_what_a_printed_page_adds_changes_no_group(csv_file, rows):
     assert groups == ["Norte", "Norte", "Sur"]
 
 
+@pytest.mark.parametrize("total", [[], [["Total Norte", None, 100.5]]])
+def test_rows_below_a_name_with_an_amount_get_no_other_group(csv_file, total):
+    rows = [HEADER, ["Norte"], INVOICES[0], *total, ["Sur", None, 77], INVOICES[1], ["Este"], INVOICES[2]]
+    (fault,) = faults(csv_file(rows), reference="numero", skip_rows=[4 + len(total)])
+    assert "F-2: is below a row that may be the name of its group" in fault
+
+
+def test_a_captioned_line_below_a_name_ends_no_group(csv_file):
+    rows = [HEADER, ["Zona: Norte"], ["Tel: 600111222"], *INVOICES[:2], ["Zona: Sur"], INVOICES[2]]
+    assert [each["group"] for each in contents(csv_file(rows), reference="numero")] == [
+        "Norte",
+        "Norte",
+        "Sur",
+    ]
+
+
 def test_a_title_with_another_long_number_is_no_next_page(csv_file):
     path = csv_file([["Vendor 1001"], HEADER, *INVOICES[:2], [], ["Vendor 1002"], HEADER, INVOICES[2]])
     with pytest.raises(SpreadsheetError, match="Another table seems to start at row 6"):

@@ -373,6 +373,19 @@ def test_codes_with_points_keep_their_digits(csv_file, types):
     assert values(path, types=types) == [["F-1", "4300.10", "1.10", 5.1], ["F-2", "4300.1", "1.2", 6.2]]
 
 
+def test_any_account_is_a_code_unless_its_header_names_an_amount(csv_file):
+    header = [
+        "numero",
+        "Expense account",
+        "GL",
+        "Cost centre",
+        "Account balance",
+        "Account fee",
+        "On account",
+    ]
+    assert values(csv_file([header, ["F-1", *["4300.10"] * 6]])) == [["F-1", *["4300.10"] * 3, *[4300.1] * 3]]
+
+
 @pytest.mark.parametrize("types", [[], ["tarjeta=text"]])
 def test_a_long_number_that_pandas_rounded_has_lost_digits(csv_file, types):
     path = csv_file([["numero", "tarjeta"], ["F-1", "1.2345678901234568e+17"]])

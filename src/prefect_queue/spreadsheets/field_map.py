@@ -97,6 +97,18 @@ def map_columns(table: Table, options: ReadOptions, *, as_written: bool = False)
     )
 
 
+def filtered_references(table: Table, options: ReadOptions) -> list[str | Broken | None]:
+    """Those of the rows that the options leave out. A date among them that is unclear stops nothing."""
+    if not table.filtered:
+        return []
+    try:
+        keys, reader = _keys(table.filtered, options, []), ColumnReader(table.filtered, options)
+        parts = [references.required(reader.references(key, alone=len(keys) == 1)) for key in keys]
+    except SpreadsheetError:
+        return []
+    return references.from_columns(options.reference or "", parts) if keys else []
+
+
 def _keys(table: Table, options: ReadOptions, notes: list[str]) -> list[Column]:
     keys = [table.column(name) for name in options.reference_columns()]
     headed = next((column for column in table.columns if fold(column.short_name) == "reference"), None)

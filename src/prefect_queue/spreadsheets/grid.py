@@ -64,7 +64,8 @@ class Grid:
     head_sum_rows: set[int] = field(default_factory=set)
     links: dict[tuple[int, int], str] = field(default_factory=dict)
     sides: dict[int, dict[int, str]] = field(default_factory=dict)
-    """These five are described in `formats.layout.Layout`."""
+    currencies: dict[int, dict[int, str]] = field(default_factory=dict)
+    """These six are described in `formats.layout.Layout`."""
     merged_down: list[Area] = field(default_factory=list)
     """The merged cells that cover several rows."""
     encoding: str | None = None

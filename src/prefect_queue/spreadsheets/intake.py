@@ -157,11 +157,12 @@ def add_prepared(
 def _refuse_loss_of_fields(store: Store, queue_name: str, reading: Reading, *, transformed: bool) -> None:
     """An update replaces the whole content, so a file of corrections that has only some columns would drop the rest."""
     present = {*reading.field_columns, *([LINES] if reading.settled.lines else [])}
-    changes = store.compare_items(queue_name, reading.items).changes
-    if transformed:  # It may give a field to some rows and not to others, so only columns can be lost.
-        columns = {fold(name) for entry in store.list_remembered(queue_name) for name in entry.columns}
-        present.update(name for change in changes for name in change.fields if fold(name) not in columns)
+    if transformed:  # It may give a field to some rows and not to others, which is no loss.
+        earlier = {fold(name) for entry in store.list_remembered(queue_name) for name in entry.columns}
+        if earlier.issubset(map(fold, reading.columns)):
+            return
         present.update(name for item in reading.items for name in decode(item.specific_content))
+    changes = store.compare_items(queue_name, reading.items).changes
     lacking = [change.reference for change in changes if not present.issuperset(change.fields)]
     for item in store.find_items(queue_name, lacking).values():
         content = item.specific_content

@@ -138,7 +138,7 @@ class Preparer:
         store, name = self.store, self.queue_name
         schema = store.get_queue(name).settings.schema if name else None
         entries = store.list_remembered(name) if name else []
-        found = recall(entries, source, given)
+        found = recall(entries, source, given, name)
         file, table, options = found.file, found.table, found.options
         refuse_transactions(file, table, name)
         require_same_code(entries, name, found, transformed=bool(self.transform))

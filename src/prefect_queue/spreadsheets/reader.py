@@ -12,12 +12,12 @@ from prefect_queue.core.errors import InvalidInput
 from prefect_queue.core.items import NewItem
 from prefect_queue.spreadsheets.attachments import Folder, by_name, named_files
 from prefect_queue.spreadsheets.faults import Fault, row_list
-from prefect_queue.spreadsheets.field_map import map_columns, require_model_fields
+from prefect_queue.spreadsheets.field_map import filtered_references, map_columns, require_model_fields
 from prefect_queue.spreadsheets.formats import Source, open_book
 from prefect_queue.spreadsheets.item_builder import ItemBuilder, Transform
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.references import candidates
-from prefect_queue.spreadsheets.table import LeftOut, Rule, Table, find_table
+from prefect_queue.spreadsheets.table import FILTERED, LeftOut, Rule, Table, find_table
 
 
 class Origin(NamedTuple):
@@ -49,6 +49,8 @@ class Reading:
     """The positions of the items whose rows have something of a total or a remark."""
     field_columns: dict[str, str] = field(default_factory=dict)
     """The column of each of the content's fields."""
+    filtered: set[str] = field(default_factory=set)
+    """The references of the rows that the file has, and that the options or a transform leave out."""
 
     def origin(self, position: int) -> Origin:
         """The sheet and all the rows of `items[position]`."""
@@ -151,6 +153,11 @@ def read_table(
     items.clear()  # For a million rows, its room is better spent on what follows.
     left_out = _left_out(table, builder)
     reader, unusual = mapped.reader, set(table.unusual)
+    settled = replace(
+        options, **reader.settled(), keep_rows=[], skip_rows=[], skip_bad_rows=False, again=False
+    )
+    filtered = [mapped.references[i] for i, rule in builder.left_out.items() if rule in FILTERED]
+    filtered += filtered_references(table, settled)
     return Reading(
         items=made,
         faults=[fault for _, fault in sorted(builder.faults, key=lambda pair: pair[0])],
@@ -163,9 +170,8 @@ def read_table(
         reference_candidates=candidates(
             reader.table, [] if mapped.reference_column else firsts, reader.types
         ),
-        settled=replace(
-            options, **reader.settled(), keep_rows=[], skip_rows=[], skip_bad_rows=False, again=False
-        ),
+        settled=settled,
+        filtered={reference for reference in filtered if type(reference) is str},
         is_reshaped=reader.is_reshaped,
         field_columns={name: column.name for name, column in mapped.field_columns.items()},
         unusual=[position for position, index in enumerate(firsts) if index in unusual] if unusual else [],

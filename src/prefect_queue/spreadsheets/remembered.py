@@ -13,7 +13,7 @@ from prefect_queue.spreadsheets.names import fold, squeezed
 from prefect_queue.spreadsheets.options import EVERY_SHEET, ReadOptions
 from prefect_queue.spreadsheets.outcomes import without_outcomes
 from prefect_queue.spreadsheets.reader import Reading
-from prefect_queue.spreadsheets.table import Column, Table, find_table
+from prefect_queue.spreadsheets.table import Column, NotHere, Table, find_table
 from prefect_queue.spreadsheets.values.dates import ORDERS, is_date, read_date
 from prefect_queue.spreadsheets.values.numbers import MARKS, is_identifier, read_number
 from prefect_queue.spreadsheets.values.usual_type import names_amounts, names_period
@@ -54,7 +54,7 @@ class Recall(NamedTuple):
         return [name for name in earlier.columns if fold(name) not in present] if earlier else []
 
 
-def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Recall:
+def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_name: str = "") -> Recall:
     """Finds the table, and fills in the options from the entry that has its columns, give or take a third."""
     found = _first_match(entries, source, given)
     entry = _entry_for(entries, found.columns)
@@ -70,7 +70,12 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions) -> Rec
     remembered |= {name: getattr(found.options, name) for name in _FIND_THE_HEADER} | {"encoding": encoding}
     options = _merged(remembered, given)
     if any(getattr(options, name) != getattr(found.options, name) for name in _SHAPE_THE_TABLE):
-        found = _find(source, options)
+        try:
+            found = _find(source, options)
+        except NotHere as error:
+            hint = f" It was read as the queue remembers from {entry.file}. To start afresh, run "
+            forget = Command(("forget", queue_name, str(entry.id)))
+            raise NotHere(Message(error.message, hint, forget), error.option) from None
     return found._replace(options=options, entry=entry)
 
 

@@ -60,7 +60,7 @@ def _unread(visit: Visit, path: Path, given: ReadOptions, error: SpreadsheetErro
     if any(isinstance(part, Command) for part in error.message.parts):
         return shown
     try:
-        found = recall(visit.store.list_remembered(visit.queue_name), path, given)
+        found = recall(visit.store.list_remembered(visit.queue_name), path, given, visit.queue_name)
     except SpreadsheetError:
         with suppress(SpreadsheetError):
             shown["sheet"] = sheet.in_question(sheet.whole_sheet(path, given, error), None, error)

@@ -5,7 +5,12 @@ from typing import Generic, TypeVar
 
 from prefect_queue.spreadsheets.formats.formulas import Place
 from prefect_queue.spreadsheets.formats.layout import Layout
-from prefect_queue.spreadsheets.formats.number_formats import only_seems_a_date, padding_literals, side_shown
+from prefect_queue.spreadsheets.formats.number_formats import (
+    currency_shown,
+    only_seems_a_date,
+    padding_literals,
+    side_shown,
+)
 
 Style = TypeVar("Style")
 
@@ -18,11 +23,16 @@ class CellStyles(Generic[Style]):
         distinct = set(codes.values())  # Thousands of styles may share a few formats.
         padding = {code: literals for code in distinct if (literals := padding_literals(code))}
         sides = {code: side for code in distinct if (side := side_shown(code))}
+        currencies = {code: currency for code in distinct if (currency := currency_shown(code))}
+        if len(set(currencies.values())) < 2:
+            currencies = {}  # Nothing can be mixed up, so no amount need be looked at.
         false_dates = set(filter(only_seems_a_date, distinct))
         self.padding = {style: padding[code] for style, code in codes.items() if code in padding}
         self.sides = {style: sides[code] for style, code in codes.items() if code in sides}
+        self.currencies = {style: currencies[code] for style, code in codes.items() if code in currencies}
         self.false_dates = {style for style, code in codes.items() if code in false_dates}
-        self.all = {*self.padding, *self.sides, *self.false_dates}
+        self.of_amounts = {*self.sides, *self.currencies, *self.false_dates}
+        self.all = {*self.padding, *self.of_amounts}
 
     def note(self, layout: Layout, place: Place, style: Style, number: float) -> None:
         """Records what its style makes of the number in a cell."""
@@ -31,5 +41,7 @@ class CellStyles(Generic[Style]):
             layout.note_padding(row, column, self.padding[style])
         if style in self.sides:
             layout.sides.setdefault(column, {})[row] = self.sides[style]
+        if style in self.currencies:
+            layout.currencies.setdefault(column, {})[row] = self.currencies[style]
         if style in self.false_dates:
             layout.corrected[place] = int(number) if number.is_integer() else number

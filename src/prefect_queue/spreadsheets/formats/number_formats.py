@@ -8,6 +8,8 @@ _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
 _DIGITS = re.compile(r"[0#]|general", re.IGNORECASE)
 _NO_TEXT = re.compile(r'[_*].|\[[^\]]*\]|["\\]')
 _SIDE = re.compile(r".*(?:[0#]|general) *(cr|dr)\.? *", re.IGNORECASE)
+_CURRENCY = re.compile(r"\[\$([^\]-]+)|((?<!\[)\$|[€£¥₹]|\b(?:USD|EUR|GBP)\b)")
+_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
 _NUMBER = re.compile(r"^(?:[0#]+|general) [^/:.-]*$|^[a-z]{2,3}(?:\. | ?)[0#]+(?:;|$)|#0|0\.0")
 
 
@@ -43,3 +45,8 @@ def side_shown(code: str) -> str | None:
             side = _SIDE.fullmatch(_NO_TEXT.sub("", section))
             sides.add(side[1].lower() if side else None)
     return sides.pop() if len(sides) == 1 else None
+
+
+def currency_shown(code: str) -> str | None:
+    found = _CURRENCY.search(code[:255])
+    return _SYMBOLS.get(shown := found[1] or found[2], shown) if found else None

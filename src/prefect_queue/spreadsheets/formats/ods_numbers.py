@@ -74,5 +74,5 @@ class OdsNumbers:
         if self._repeats > MAX_MARKS:
             raise SpreadsheetError(
                 f"{self._name} is past the limit of {MAX_MARKS:,} repeats of cells whose format adds "
-                "zeros, Cr or Dr."
+                "zeros, Cr, Dr or one of several currencies."
             )

@@ -17,7 +17,6 @@ _MOST_STYLES = 500_000
 _MOST_PARENTS = 20  # A damaged style may be its own parent.
 _FORMATS = ("number-style", "currency-style", "percentage-style", "text-style")
 _SYMBOLS = {
-    "currency-symbol": "[$$]",
     "fill-character": "* ",
     "fraction": "?/?",
     "scientific-number": "0E+0",
@@ -119,13 +118,15 @@ def _code(name: str, parts: list[_Part], sections: dict[str, str]) -> str:
 
 
 def _section(parts: list[_Part]) -> str:
-    """Only that a code has a colour, a condition or a currency matters to the rules, and not which."""
+    """Only that a code has a colour or a condition matters to the rules, and not which."""
     code = ""
     for part in parts[:_LONGEST_CODE]:
         if part.tag == "number":
             code += _digits(part.attributes, _embedded(parts))
         elif part.tag == "text":
             code += _literal(part.text)
+        elif part.tag == "currency-symbol":
+            code += f"[${part.text or '$'}]"
         elif part.tag == "text-properties" and "color" in part.attributes:
             code += "[Red]"
         else:

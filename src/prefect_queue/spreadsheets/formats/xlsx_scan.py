@@ -106,7 +106,6 @@ class XlsxPackage:
             tables = {target for kind, target in related.values() if kind == "table"}
             table_columns = scan_tables(self._archive, tables, layout)
         formulas = FormulaScan(layout, table_columns)
-        of_amounts = {*self._styles.sides, *self._styles.false_dates}
         for chunk in _addressed(self._chunks(name)):
             layout.cells += chunk.count(b"</c>")
             # Passing over the columns already seen is four times as quick as listing every cell.
@@ -124,7 +123,7 @@ class XlsxPackage:
             if self.is_strict:
                 layout.corrected.update(odd_dates(chunk))
             self._scan_padding(chunk, layout)
-            for place, style, number in _styled_numbers(chunk, of_amounts):
+            for place, style, number in _styled_numbers(chunk, self._styles.of_amounts):
                 self._styles.note(layout, place, style, number)
             _scan_hidden(chunk, layout)
             merges += _MERGE.findall(chunk)

@@ -14,7 +14,7 @@ from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.one_cell_apart import Earlier, OneCellApart, Pair, characters
-from prefect_queue.spreadsheets.table import FILTERED, Rule
+from prefect_queue.spreadsheets.table import Rule
 
 _NOT_DONE = (Status.FAILED, Status.CANCELLED)
 """Correcting the row of such an item is the usual way to have it done."""
@@ -93,13 +93,12 @@ class ReplacedRows:
     def _batches_with_gaps(self) -> list[Batch]:
         """From the newest back, for as long as the file lacks few of their items."""
         known = len(self._own) - len(self._fresh)
-        # The items of these seem to be missing, though the file still has them.
-        filtered = sum(row.rule in FILTERED for row in self.reading.left_out)
-        most = max(1, known // _KNOWN_FOR_EACH_MISSING) + filtered
+        known += len(self.store.find_references(self.queue_name, self.reading.filtered))
+        most = max(1, known // _KNOWN_FOR_EACH_MISSING)
         found: list[Batch] = []
-        # All of a day's few rows may be missing. Then an older batch is still there.
+        # All of a day's few rows may be missing. Then an older batch is still there, or a later one met them.
         absent: list[Batch] = []
-        count = 0
+        count = met = 0
         for batch in self._comparable:
             if not known or batch.added > known + most:
                 continue
@@ -111,8 +110,8 @@ class ReplacedRows:
             if count > most:
                 break
             found += [*absent, batch] if lacking else absent
-            absent = []
-        return found
+            absent, met = [], batch.existing
+        return found + [batch for batch in absent if batch.added <= met]
 
     def _in_rewritten_file(self) -> list[Pair]:
         """In a file that may be an earlier one, if most of the items that it lacks are there, rewritten."""
@@ -150,14 +149,17 @@ class ReplacedRows:
 
     def _missing_labels(self, batch: Batch) -> list[str]:
         pages = self.store.iter_dispatched(self.queue_name, batch=batch.id)
-        return [label for page in pages for label in page.labels if label not in self._own]
+        return [label for page in pages for label in page.labels if not self._has(label)]
 
     def _missing(self, batches: list[Batch]) -> Iterator[Earlier]:
         """An item that was edited comes as it was, and as it is."""
         for batch in batches:
             for page in self.store.iter_dispatched(self.queue_name, batch=batch.id, with_contents=True):
                 items = map(Earlier, page.labels, page.contents)
-                yield from (item for item in items if item.label not in self._own)
+                yield from (item for item in items if not self._has(item.label))
+
+    def _has(self, label: str) -> bool:
+        return label in self._own or label in self.reading.filtered
 
     @cached_property
     def _comparable(self) -> list[Batch]:

@@ -22,10 +22,12 @@ from prefect_queue.spreadsheets.table.column_names import (
     refuse_tables_side_by_side,
     what_is_hidden,
 )
+from prefect_queue.spreadsheets.table.currencies import in_other_currency
 from prefect_queue.spreadsheets.table.groups import groups_in, headings_over_headers
 from prefect_queue.spreadsheets.table.header import label
 from prefect_queue.spreadsheets.table.kinds import VALUE, kind_of
 from prefect_queue.spreadsheets.table.model import (
+    FILTERED,
     GROUP,
     Column,
     Doubt,
@@ -85,6 +87,10 @@ class _Body:
         data = [index for index in self._indexes if index not in left_out]
 
         names = [name for name, _ in header.names]
+        for number, name in zip(grid.columns, names, strict=True):
+            rows = in_other_currency(grid, names, number, data) if self._uses(name) else ()
+            verdicts = {index: Doubt.CURRENCY for index in rows if index not in self._kept} | verdicts
+        filtered = self._filtered(sorted(i for i, rule in left_out.items() if rule in FILTERED), groups)
         left_out_cells = {
             (grid.name, grid.rows[index]): dict(zip(names, grid.row(index), strict=True))
             for index in sorted(left_out)[:_LEFT_OUT_KEPT]
@@ -93,7 +99,7 @@ class _Body:
         table = Table(grid.name, grid.all_text, header_row, [grid.rows[i] for i in data], self._columns(data))
         table.short_names_row = grid.rows[header.main_line] if header.lines else None
         table.encoding, table.hidden_rows = grid.encoding, grid.hidden_rows
-        table.left_out_cells = left_out_cells
+        table.left_out_cells, table.filtered = left_out_cells, filtered
         table.left_out = [LeftOut(grid.name, grid.rows[index], left_out[index]) for index in sorted(left_out)]
         if groups:
             table.groups = replace(groups, cells=[groups.cells[index] for index in data])
@@ -112,14 +118,25 @@ class _Body:
         if groups is None:  # A title above only some rows can mean "already paid".
             verdicts |= {i: Doubt.TITLE for i, verdict in verdicts.items() if verdict is Rule.GROUP_NAME}
             return verdicts, None
-        if self._uses(groups.column):
+        if self._uses(groups.column.name):
+            verdicts |= dict.fromkeys(groups.unclear_headings, Doubt.UNLIKE)
             verdicts |= {index: Doubt.GROUPLESS for index in groups.unsure if index not in self._kept}
         return verdicts, groups.column
 
-    def _uses(self, column: Column) -> bool:
+    def _uses(self, column: str) -> bool:
         options = self._options
         named = [*options.named_columns(), *(name for name, _ in options.skip_patterns())]
-        return not options.fields or fold(column.name) in map(fold, named)
+        return not options.fields or fold(column) in map(fold, named)
+
+    def _filtered(self, indexes: list[int], groups: Column | None) -> Table | None:
+        if not (indexes and self._keys):
+            return None
+        grid, columns, keys = self._grid, list(self._grid.columns.items()), []
+        for place in self._keys:
+            (number, cells), (name, short_name) = columns[place], self._header.names[place]
+            keys.append(Column(number, name, [cells[index] for index in indexes], short_name))
+        own_groups = groups and replace(groups, cells=[groups.cells[index] for index in indexes])
+        return Table(grid.name, grid.all_text, None, [grid.rows[i] for i in indexes], keys, own_groups)
 
     def _add_doubts(self, table: Table, data: list[int], verdicts: Verdicts) -> None:
         grid = self._grid

@@ -8,9 +8,10 @@ from prefect_queue.spreadsheets.grid import Cell, Grid
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table.column_names import Header
 from prefect_queue.spreadsheets.table.header import label
-from prefect_queue.spreadsheets.table.kinds import VALUE, filled, kind_of
+from prefect_queue.spreadsheets.table.kinds import filled
 from prefect_queue.spreadsheets.table.model import GROUP, TOTALS, Column, Rule
-from prefect_queue.spreadsheets.table.words import CONTINUED, NOTE, PAGE, STAMP
+from prefect_queue.spreadsheets.table.unclear_headings import unclear_headings
+from prefect_queue.spreadsheets.table.words import CONTINUED, NOTE, PAGE
 
 _MOST_TITLES = 3
 _UNSURE = "<unsure>"
@@ -43,6 +44,8 @@ class Groups(NamedTuple):
     column: Column
     unsure: list[int]
     """The indexes of the rows that have no name, because the row which ended the last group may be theirs."""
+    unclear_headings: list[int]
+    """Those of the rows of data that may instead be such a name."""
 
 
 def groups_in(grid: Grid, header: Header, verdicts: Mapping[int, object], kept: set[int]) -> Groups | None:
@@ -60,11 +63,13 @@ def groups_in(grid: Grid, header: Header, verdicts: Mapping[int, object], kept: 
     while name in {fold(name) for name, _ in header.names}:
         name += "_name"
     name = header.names[place][0] if is_free and header.titles[place] else name
-    rows = (i for i in range(header.start, len(grid.rows)) if cells[i] is not None and i not in kept)
-    unclear = {i for i in rows if _may_be_a_name(grid.row(i), verdicts.get(i))}
+    unclear = unclear_headings(grid, cells, verdicts, data) - kept
     names = _names(grid, first, verdicts, unclear)
     unsure = [index for index in data if names[index] is _UNSURE]
-    return Groups(Column(number, name, [None if each is _UNSURE else each for each in names]), unsure)
+    column = Column(number, name, [None if each is _UNSURE else each for each in names])
+    return Groups(
+        column, unsure, [index - 1 for index in unsure if index - 1 in unclear and index - 1 not in verdicts]
+    )
 
 
 def _names(grid: Grid, first: int, verdicts: Mapping[int, object], unclear: set[int]) -> list[Cell]:
@@ -80,25 +85,14 @@ def _names(grid: Grid, first: int, verdicts: Mapping[int, object], unclear: set[
                 if open_groups == [_UNSURE] or not isinstance(verdicts.get(index - 1), Rule):
                     del open_groups[-1:]
                 open_groups.append(name)
-        elif not open_groups or verdict is Rule.REPEATED_HEADER:
-            continue
         elif verdict in TOTALS:
-            if _mentions(grid.row(index), open_groups[-1]):
+            if open_groups and _mentions(grid.row(index), open_groups[-1]):
                 open_groups.pop()
-        elif index in unclear:
+        elif index in unclear and verdict is not Rule.REPEATED_HEADER:
             open_groups = [_UNSURE]  # No name is better than a wrong one.
-        else:
+        elif open_groups:
             names[index] = open_groups[-1]
     return names
-
-
-def _may_be_a_name(cells: list[Cell], verdict: object) -> bool:
-    """A lone cell, or a row of no data that has no amount or date. A page's foot and a line of dashes are none."""
-    values = [cell for cell in cells if cell is not None]
-    if len(values) > 1 and (verdict is None or VALUE in map(kind_of, values[1:])):
-        return False
-    text = fold(label(values[0]))
-    return any(map(str.isalnum, text)) and not (PAGE.match(text) or STAMP.match(text))
 
 
 def _second_lines(grid: Grid, verdicts: Mapping[int, object]) -> set[int]:

@@ -60,6 +60,7 @@ class Doubt(Enum):
     NOTE = "is a note that may be about the rows next to it"
     RUN_TOGETHER = "seems to have several values in one cell, with the wrong separator between them"
     CUT_AMOUNT = "seems to end in an amount that a comma has cut in two"
+    CURRENCY = "shows another currency than the rest of a column, which its item would not say"
     UNLIKE = "is unlike the rows around it"
 
 
@@ -111,6 +112,8 @@ class Table:
     columns: list[Column]
     groups: Column | None = None
     """For each row, the name above its group."""
+    filtered: "Table | None" = None
+    """The rows of data that the user's choice leaves out, with only the columns of their reference."""
     doubts: dict[int, str] = field(default_factory=dict)
     """Under their indexes, the rows that cannot be trusted as a whole, and why."""
     unusual: list[int] = field(default_factory=list)
@@ -198,6 +201,8 @@ def joined(tables: list[Table]) -> Table:
     names = dict.fromkeys(name for columns in by_name for name in columns)
     whole.columns = [_stacked(tables, [columns.get(name) for columns in by_name]) for name in names]
     whole.columns = [replace(column, number=number) for number, column in enumerate(whole.columns, 1)]
+    filtered = [table.filtered for table in tables if table.filtered]
+    whole.filtered = joined(filtered) if filtered else None
     groups = [table.groups for table in tables]
     whole.groups = _stacked(tables, groups) if any(groups) else None
     return whole

@@ -141,7 +141,8 @@ class ColumnReader:
             is_text = not (whole or all(map(str.isdigit, texts)))
         else:
             is_text = {*map(type, column.cells)} <= {str, Padded, NoneType}
-        self.types[column.name] = "text" if is_text else "any"
+        if column.cells:
+            self.types[column.name] = "text" if is_text else "any"
         return converted(column.cells, None, {text: int(text.partition(".")[0]) for text in texts if whole})
 
     def identity(self, column: Column, kind: str | None) -> Iterator[str | None]:

@@ -28,10 +28,12 @@ _CODES = _NEVER_AMOUNTS | words_of(
 _WORTH = words_of("value valor sum suma fee charge eur usd gbp")
 """Alone these may head anything, but "Invoice value" heads no codes."""
 _SURELY_CODES = words_of("id code codigo cod sku version")
-_CODES_ALONE = words_of("account cuenta konto ref reference referencia period periodo")
+_ACCOUNTS = words_of("account cuenta subcuenta konto gl center centre centro")
+_PAID_ON_ACCOUNT = words_of("on a")
+_CODES_ALONE = words_of("ref reference referencia period periodo")
 _DOCUMENTS = words_of("invoice factura order pedido document documento")
 _NUMBER_OF = words_of("n no nr num number numero")
-_IN_NAMES_OF_CODES = _CODES_ALONE | _DOCUMENTS | _NUMBER_OF | words_of("gl contable de")
+_IN_NAMES_OF_CODES = _CODES_ALONE | _DOCUMENTS | _NUMBER_OF | words_of("contable de")
 
 
 def usual_type(name: str, cells: list[Cell]) -> tuple[str, set[Cell]] | None:
@@ -71,7 +73,8 @@ def names_codes(name: str) -> bool:
 def names_only_codes(name: str) -> bool:
     """Unlike "Invoice" or "On account", which may head amounts too."""
     words = _words(name)
-    is_code = bool(words & _SURELY_CODES) and not names_amounts(name)
+    is_account = words & _ACCOUNTS and not words & (_PAID_ON_ACCOUNT | _WORTH)
+    is_code = bool(words & _SURELY_CODES or is_account) and not names_amounts(name)
     is_numbered = words & _DOCUMENTS and words & _NUMBER_OF
     return is_code or (words <= _IN_NAMES_OF_CODES and bool(words & _CODES_ALONE or is_numbered))
 
