@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from datetime import timedelta
 from uuid import uuid4
 
 import anyio
@@ -16,7 +17,13 @@ from prefect.states import Cancelled, Crashed, Failed
 from prefect.transactions import CommitMode, transaction
 
 from prefect_queue import BusinessError
-from prefect_queue.tasks import as_plain_handler, get_queue_item, process_queue, set_transaction_status
+from prefect_queue.tasks import (
+    as_plain_handler,
+    get_queue_item,
+    postpone_transaction,
+    process_queue,
+    set_transaction_status,
+)
 from tests.support.prefect_records import new_queue, statuses
 
 
@@ -453,15 +460,26 @@ STATES = {
 }
 
 
-@pytest.mark.parametrize("way", STATES)
-def test_a_timeout_that_the_handler_turns_into_its_own_error_is_not_retried(store, way):
+def raising():
+    raise RuntimeError("The payment failed")
+
+
+@pytest.mark.parametrize(
+    ("way", "fail"),
+    [
+        *((way, raising) for way in STATES),
+        ("called", lambda: Failed(message="The payment failed")),
+        ("called", lambda: RuntimeError("The payment failed")),
+        ("submitted", lambda: failing(1).submit().wait()),
+    ],
+)
+def test_a_timeout_that_the_handler_turns_into_its_own_error_is_not_retried(store, way, fail):
     def pay():
         for _ in range(200):
             time.sleep(0.02)
 
     def handler(item):
-        if STATES[way](pay).is_failed():
-            raise RuntimeError("The payment failed")
+        return fail() if STATES[way](pay).is_failed() else None
 
     item = perform(store, handler)
     assert (item.status, item.attempts) == ("abandoned", 1)
@@ -485,3 +503,21 @@ def test_a_failure_that_a_called_task_returns_counts_unless_it_is_read(store, ki
     item = perform(store, kind(handler))
     assert item.status == status
     assert status == "successful" or "The bank refused it" in item.exception["message"]
+
+
+def test_a_handler_that_pays_after_a_returned_failure_is_not_retried(store):
+    item = perform(store, lambda item: isinstance(refused(), dict))
+    assert (item.status, item.attempts) == ("failed", 1)
+
+
+def test_a_loop_may_postpone_after_a_timeout(store):
+    queue = new_queue(store, "A")
+
+    @flow
+    def performer():
+        item = get_queue_item(queue, store=store)
+        STATES["called"](lambda: [time.sleep(0.02) for _ in range(200)])
+        postpone_transaction(item, timedelta(hours=1), store=store)
+
+    performer()
+    assert store.find_item(queue, "A").status == "new"

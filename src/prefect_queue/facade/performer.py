@@ -298,7 +298,9 @@ def _failure_of_started_work(
 ) -> Report | None:
     """Waits for the tasks that were submitted for the item, as Process Queue does after a handler."""
     if not isinstance(error, Exception):
-        error = None if report.outcome == "successful" else QueueError(report.outcome)
+        is_system = report.outcome == "failed" and (report.exception or {}).get("type") != "business"
+        stand_in = QueueError if is_system else BusinessError
+        error = None if report.outcome == "successful" else stand_in(report.outcome)
     try:
         hooks.before_report(item, error)
     except Exception as failure:

@@ -13,7 +13,7 @@ from prefect.context import FlowRunContext
 from prefect.futures import PrefectDistributedFuture, PrefectFuture
 
 from prefect_queue.core.items import QueueItem
-from prefect_queue.performer.failures import WorkGoesOn, has_timed_out, is_cut_off, is_system_failure
+from prefect_queue.performer.failures import WorkGoesOn, has_timed_out
 from prefect_queue.runs import internals
 from prefect_queue.runs.unseen_failures import Failures
 
@@ -54,8 +54,7 @@ class SubmittedWork(internals.Work):
         internals.current_work.reset(self._token)
         if error is None and self.steps.are_left_open():  # Closing that generator would roll them back.
             self.is_undone |= not await asyncio.to_thread(self.steps.commit)
-        is_notable = self.futures or self.is_undone or self.skipped_calls or self.timed_out_runs
-        if is_notable and isinstance(error, Exception | None):
+        if self._has_loose_ends() and isinstance(error, Exception | None):
             await asyncio.to_thread(self.finish, error)
 
     def can_wait_for(self, item: QueueItem) -> bool:
@@ -65,15 +64,23 @@ class SubmittedWork(internals.Work):
 
     def finish(self, error: Exception | None) -> None:
         """Not after a stop, which abandons the item."""
-        if self.timed_out_runs and is_system_failure(error) and not is_cut_off(error):
-            raise WorkGoesOn from error
-        if self.futures:
-            self._wait(error)
-            Failures(self).raise_unseen(error, self.result)
-        if self.is_undone and error is None:
-            raise WorkGoesOn(internals.UNDONE)
-        if self.skipped_calls and error is None:
-            Failures(self).raise_skipped_call()
+        if not self._has_loose_ends():
+            return
+        self._wait(error)
+        failures = Failures(self)
+        try:
+            failures.raise_unseen(error, self.result)
+            if self.is_undone and error is None:
+                raise WorkGoesOn(internals.UNDONE)
+            if self.skipped_calls and error is None:
+                failures.raise_skipped_call()
+        except Exception as failure:
+            failures.refuse_retry_of_cut_off(failure)
+            raise
+        failures.refuse_retry_of_cut_off(error, self.result)
+
+    def _has_loose_ends(self) -> bool:
+        return bool(self.futures or self.is_undone or self.skipped_calls or self.timed_out_runs)
 
     def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.

@@ -4,18 +4,20 @@ import asyncio
 import re
 from typing import Any
 
+from prefect.client.schemas.objects import State
 from prefect.exceptions import UnfinishedRun
 from prefect.futures import PrefectFuture
 
 from prefect_queue.core.errors import BusinessError, QueueError
 from prefect_queue.performer.failures import (
+    WorkGoesOn,
     gravest,
     is_about_a_state,
     is_cut_off,
     is_system_failure,
     unheeded,
 )
-from prefect_queue.performer.results import NotDone
+from prefect_queue.performer.results import NotDone, parts_of
 from prefect_queue.runs import internals
 
 _RUN_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -47,8 +49,7 @@ class Failures:
         # A task that was skipped for another of the item's is no second failure.
         causes = [future for future in failed if not self._skipped.get(future)]
         unseen = [future for future in causes if not heeded & self._looks[future]]
-        unknown = causes if is_system_failure(error) else unseen  # A retry would follow even if it was seen.
-        if failure := next(filter(is_cut_off, map(failed.get, unknown)), None):
+        if failure := next(filter(is_cut_off, map(failed.get, unseen)), None):
             raise failure
         if error is not None and not is_about_a_state(error):
             return
@@ -59,14 +60,29 @@ class Failures:
         worst = gravest(failed[future] for future in unseen)
         if internals.futures_in(result, failed):
             raise worst
-        if error is None and self._skips and self._knew_of_one() and not isinstance(worst, BusinessError):
-            raise NotDone(f"The handler went on after a task was skipped for {type(worst).__name__}: {worst}")
+        if error is None and self._knew_of_one() and not isinstance(worst, BusinessError):
+            raise NotDone(f"The handler went on after a task's {type(worst).__name__}: {worst}")
         raise unheeded(worst)
 
     def raise_skipped_call(self) -> None:
         """For a handler that has returned. If it saw a task of its own fail, it may have gone on to pay."""
         kind = NotDone if self._failed or self._work.failed_runs else QueueError
         raise kind("Prefect skipped a task, because a future or state that it was given had failed.")
+
+    def refuse_retry_of_cut_off(self, error: Exception | None, result: Any = None) -> None:
+        """Raises if a system failure would repeat work that timed out, though the handler saw that."""
+        if is_cut_off(error) or not (
+            self._work.timed_out_runs or any(map(is_cut_off, self._failed.values()))
+        ):
+            return
+        returned = [self._failed[future] for future in internals.futures_in(result, self._failed)]
+        for part in parts_of(result):
+            if isinstance(part, Exception):
+                returned.append(part)
+            elif isinstance(part, State) and not part.is_completed():
+                returned.append(QueueError(part.message or "A run failed"))
+        if failure := next(filter(is_system_failure, [error] if error else returned), None):
+            raise WorkGoesOn from failure
 
     def _skips_read(self) -> set[Future]:
         """The skipped tasks whose result the handler has asked for, and the skipped ones that led to them.
@@ -84,6 +100,10 @@ class Failures:
     def _knew_of_one(self) -> bool:
         """Whether the handler may have met a failure and gone on to pay, which a retry would do again."""
         work, looks = self._work, [self._looks[future] for future in self._failed]
+        if any("returned" in each for each in looks):
+            return True
+        if not self._skips:
+            return False
         has_read_one = any(_BY_THE_HANDLER & each for each in looks)
         has_passed_one_on = sum("state" in each for each in looks) > self._skips
         has_called_one = bool(work.failed_runs - {future.task_run_id for future in work.futures})

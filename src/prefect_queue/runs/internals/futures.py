@@ -94,7 +94,10 @@ def install() -> None:
 
 
 def looks_at(future: PrefectFuture[Any]) -> set[str]:
-    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code."""
+    """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code.
+
+    "returned" says that a call has given its state to the user's code, which may have checked only its type.
+    """
     looks: set[str] = vars(future).setdefault("_looks", set())
     return looks
 
@@ -189,12 +192,13 @@ def _note_skipped_call(original: Callable[..., Any], engine: Any, *args: Any, **
 def _note_returned_failure(original: Callable[..., Any], engine: Any, *args: Any, **kwargs: Any) -> Any:
     """A called task that returns `Failed()` raises nothing, so it is treated as if it had been submitted."""
     state = engine._return_value
-    if isinstance(state, State) and state.is_failed() and works_in_hand():
+    if isinstance(state, State) and state.is_final() and not state.is_completed() and works_in_hand():
         run = state.state_details.task_run_id = state.state_details.task_run_id or _run_of(engine)
         if run == _run_of(engine):
             ended = Future[Any]()
             ended.set_result(state)
-            PrefectConcurrentFuture(run, ended).wait()
+            (future := PrefectConcurrentFuture(run, ended)).wait()
+            looks_at(future).add("returned")
     return original(engine, *args, **kwargs)
 
 
