@@ -156,13 +156,44 @@ def test_a_currency_that_only_a_format_shows_is_asked_about(tmp_path, kind):
             pytest.skip("needs LibreOffice")
         path = saved_as(path, kind)
     (fault,) = read(path).faults
-    assert (fault.row, "shows another currency" in str(fault)) == (4, True)
+    assert (fault.row, "is in another currency" in str(fault)) == (4, True)
     assert len(values(path, keep_rows=[4])) == len(values(path, fields=["numero"])) == 3
 
 
 @pytest.mark.parametrize(("name", "cell"), [("Moneda", "dólares"), ("nota", "USD")])
 def test_currencies_may_be_mixed_where_a_column_tells_them(tmp_path, name, cell):
     assert len(values(in_currencies(tmp_path / "a.xlsx", ["numero", "monto", name], cell))) == 3
+
+
+@pytest.mark.parametrize(
+    ("usual", "cell", "code", "is_asked"),
+    [
+        ('0.00 "€"', "230 USD", "General", True),
+        ('0.00 "€"', "$230.00", "General", True),
+        ('0.00 "€"', "230 EUR", "General", False),
+        ('0.00 "€"', 230, '0.00 "CHF"', True),
+        ('"$"0.00', 230, "[$USD] 0.00", True),
+        ('"R$" 0.00', 230, "[$$-409]0.00", True),
+        ('"R$" 0.00', 230, "[$R$-416] 0.00", False),
+        ("General", "230 USD", "General", True),
+        ("General", "230 €", "General", False),
+    ],
+)
+def test_one_amount_in_another_currency(tmp_path, usual, cell, code, is_asked):
+    def mark(sheet):
+        for row, each in enumerate([usual, code, usual], 2):
+            sheet.cell(row, 2).number_format = each
+
+    path = write_xlsx(
+        tmp_path / "a.xlsx", [["numero", "monto"], ["F-1", 1.5], ["F-2", cell], ["F-3", 7]], mark
+    )
+    assert [fault.row for fault in read(path).faults] == [3] * is_asked
+
+
+def test_a_currency_that_the_header_names_is_no_other(csv_file):
+    rows = [["F-1", "1.50"], ["F-2", "230.00 USD"], ["F-3", "7.00"]]
+    assert [fault.row for fault in read(csv_file([["numero", "monto"], *rows])).faults] == [3]
+    assert len(values(csv_file([["numero", "monto (USD)"], *rows]))) == 3
 
 
 def test_packed_numbers_in_xlsb(tmp_path):

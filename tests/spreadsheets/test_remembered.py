@@ -515,3 +515,31 @@ def test_an_update_drops_no_column_that_its_transform_renames(store, send, saved
     update("numero;importe;obra;iban\nF-1;500;a;ES12\n")
     with pytest.raises(SpreadsheetError, match=r"has .?in_iban.*an update would remove"):
         update("numero;importe;obra\nF-1;60;a\n")
+
+
+WIDER = HEADER.strip() + ";extra\n"
+
+
+def test_what_to_skip_and_when_to_start_also_hold_for_a_similar_set(store, send):
+    send("F-1;31/01/2026;5;a\n", reference="numero")
+    send("F-2;31/01/2026;5;a;x\n", WIDER, skip_where=["nota=pagada"], defer_until="fecha")
+    assert send("F-3;31/01/2026;6;pagada\nF-4;31/01/2040;7;a\n").added == 1
+    assert store.find_item("q", "F-4").defer_until.year == 2040
+
+
+def test_similar_sets_that_spell_differently_are_each_asked_once(store, send):
+    send("F-1;31/01/2026;5.50;a\n", reference="numero")
+    send("F-2;31/01/2026;1.250;a;x\n", WIDER, decimal=",")
+    with pytest.raises(SpreadsheetError, match="decimal point or a decimal comma"):
+        send("F-3;31/01/2026;1.300;a\n")
+    send("F-3;31/01/2026;1.300;a\n", decimal=".")
+    send("F-4;31/01/2026;1.400;a;x\n", WIDER)
+    send("F-5;31/01/2026;1.500;a\n")
+    assert [item.specific_content["importe"] for item in store.list_items("q")] == [5.5, 1250, 1.3, 1400, 1.5]
+
+
+def test_a_reference_that_was_changed_for_a_similar_set_is_asked_for(send):
+    send("1;31/01/2026;5;a\n", reference="numero")
+    send("2;31/01/2026;6;b;x\n", WIDER, reference="{nota}-{numero}")
+    with pytest.raises(SpreadsheetError, match="reference"):
+        send("1;31/01/2026;7;c\n")

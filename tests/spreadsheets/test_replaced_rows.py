@@ -276,3 +276,15 @@ def test_the_only_row_of_a_ledgers_first_day_is_corrected(send):
     send(*ledger(1))
     send(*ledger(20))
     assert asked(send, *corrected(ledger(22), 0)) == [2]
+
+
+def test_a_dated_row_is_known_in_a_list_that_has_lost_many(send):
+    lines, header = [f"{line};2026-01-31" for line in ledger(90)], f"{HEADER};fecha"
+    for day in range(4):
+        send(lines[0], *lines[1 + 15 * day : 30 + 15 * day], header=header)
+    assert asked(send, *corrected(lines[:1], 0), *lines[65:90], header=header) == [2]
+
+
+def test_an_accent_makes_no_second_item(send):
+    send(ABOVE, "A-2;Garcia;20", BELOW, reference="{proveedor}-{numero}")
+    assert asked(send, ABOVE, "A-2;García;20", BELOW, reference="{proveedor}-{numero}") == [3]

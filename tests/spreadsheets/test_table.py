@@ -249,9 +249,10 @@ def test_what_a_printed_page_adds_changes_no_group(csv_file, rows):
     assert groups == ["Norte", "Norte", "Sur"]
 
 
+@pytest.mark.parametrize("name", ["Sur", "A1 Taxis", "Total Energies"])
 @pytest.mark.parametrize("total", [[], [["Total Norte", None, 100.5]]])
-def test_rows_below_a_name_with_an_amount_get_no_other_group(csv_file, total):
-    rows = [HEADER, ["Norte"], INVOICES[0], *total, ["Sur", None, 77], INVOICES[1], ["Este"], INVOICES[2]]
+def test_rows_below_a_name_with_an_amount_get_no_other_group(csv_file, total, name):
+    rows = [HEADER, ["Norte"], INVOICES[0], *total, [name, None, 77], INVOICES[1], ["Este"], INVOICES[2]]
     (fault,) = faults(csv_file(rows), reference="numero", skip_rows=[4 + len(total)])
     assert "F-2: is below a row that may be the name of its group" in fault
 

@@ -373,6 +373,11 @@ def test_codes_with_points_keep_their_digits(csv_file, types):
     assert values(path, types=types) == [["F-1", "4300.10", "1.10", 5.1], ["F-2", "4300.1", "1.2", 6.2]]
 
 
+def test_a_column_that_names_an_account_may_hold_amounts(csv_file):
+    path = csv_file([["numero", "Cargo en cuenta", "Savings account"], ["F-1", "230.50", "1,200.50"]])
+    assert values(path) == [["F-1", 230.5, 1200.5]]
+
+
 def test_any_account_is_a_code_unless_its_header_names_an_amount(csv_file):
     header = [
         "numero",

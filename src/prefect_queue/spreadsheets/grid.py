@@ -65,7 +65,8 @@ class Grid:
     links: dict[tuple[int, int], str] = field(default_factory=dict)
     sides: dict[int, dict[int, str]] = field(default_factory=dict)
     currencies: dict[int, dict[int, str]] = field(default_factory=dict)
-    """These six are described in `formats.layout.Layout`."""
+    only_currency: str | None = None
+    """These seven are described in `formats.layout.Layout`."""
     merged_down: list[Area] = field(default_factory=list)
     """The merged cells that cover several rows."""
     encoding: str | None = None

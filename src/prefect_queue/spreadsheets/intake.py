@@ -139,6 +139,8 @@ def add_prepared(
                 on_progress=(lambda done: on_progress(done, len(reading.items))) if on_progress else None,
             )
         if reading.items or any(row.rule in FILTERED for row in reading.left_out):
+            for entry in prepared.similar_sets:
+                store.remember_options(queue_name, entry.columns, entry.options, file=entry.file)
             store.remember_options(queue_name, prepared.columns, prepared.to_remember, file=reading.file)
         store.mark_batch(queue_name, batch.id, "sealed")
     reading.notes += _advice(result, reading.has_reference, update_waiting)

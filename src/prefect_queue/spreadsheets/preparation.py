@@ -10,6 +10,7 @@ from prefect_queue.core.content import decode
 from prefect_queue.core.items import Batch, Status, is_of_first_release
 from prefect_queue.core.limits import MAX_PAGE
 from prefect_queue.core.messages import Mention, Message
+from prefect_queue.core.queues import Remembered
 from prefect_queue.core.sensitive import Secrets
 from prefect_queue.facade import Store
 from prefect_queue.spreadsheets.attachments import Folder
@@ -42,6 +43,7 @@ from prefect_queue.spreadsheets.remembered import (
     require_same_code,
     to_remember,
 )
+from prefect_queue.spreadsheets.similar_sets import brought_up_to_date
 from prefect_queue.spreadsheets.table import Table
 
 RECENT_BATCHES = 100
@@ -56,6 +58,8 @@ class Prepared:
     """Those in force: the given ones, over what the queue remembers."""
     columns: list[str]
     to_remember: dict[str, Any]
+    similar_sets: list[Remembered]
+    """Those that are to change with it."""
     stop: SpreadsheetError | None = None
     """Why a dispatch would add nothing, bad rows aside."""
     renumber: Callable[[], None] | None = None
@@ -170,7 +174,8 @@ class Preparer:
         reading.ask(rows_with_written_dates(store, name, found.table, reading, batches), options)
         reading.notes += self._warnings_of_exposure(reading)
         remembered = to_remember(found, reading, transformed=bool(self.transform))
-        prepared = Prepared(reading, options, found.columns, remembered)
+        similar = list(brought_up_to_date(store.list_remembered(name), found, remembered))
+        prepared = Prepared(reading, options, found.columns, remembered, similar)
         if options.again:
             reading.ask(rows_of_stopped_repeats(store, name, reading, batches), options)
         else:

@@ -20,10 +20,10 @@ from prefect_queue.spreadsheets.values.usual_type import names_amounts, names_pe
 
 _FIND_THE_HEADER = ("encoding", "separator", "header", "header_rows")
 _SHAPE_THE_TABLE = (*_FIND_THE_HEADER, "sheet", "reference", "fields", "lines", "skip_where", "hidden")
-_NAME_A_COLUMN = ("priority", "deadline", "defer_until", "files")
-_CHANGE_THE_WORK = ("fields", "lines", "skip_where", *_NAME_A_COLUMN)
-_SPELLINGS = ("decimal", "date_order")
-_REMEMBERED = (*_SHAPE_THE_TABLE, *_NAME_A_COLUMN, "types", *_SPELLINGS, "negative")
+NAME_A_COLUMN = ("priority", "deadline", "defer_until", "files")
+_CHANGE_THE_WORK = ("fields", "lines", "skip_where", *NAME_A_COLUMN)
+SPELLINGS = ("decimal", "date_order")
+_REMEMBERED = (*_SHAPE_THE_TABLE, *NAME_A_COLUMN, "types", *SPELLINGS, "negative")
 _TELL_THEMSELVES = ("utf-8", "utf-16", "utf-32")
 """The last two are read only with a byte-order mark."""
 _MOST_TRIED = 5
@@ -57,7 +57,7 @@ class Recall(NamedTuple):
 def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_name: str = "") -> Recall:
     """Finds the table, and fills in the options from the entry that has its columns, give or take a third."""
     found = _first_match(entries, source, given)
-    entry = _entry_for(entries, found.columns)
+    entry = entry_for(entries, found.columns)
     if entry is None:
         return _with_similar(entries, source, found)
     remembered = _fitted(entry.options, found.table, given)
@@ -86,9 +86,7 @@ def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> R
         return found
     earlier = _merged(similar.options, ReadOptions())
     kept: dict[str, Any] = {
-        name: column
-        for name in _NAME_A_COLUMN
-        if (column := getattr(earlier, name)) and fold(column) in names
+        name: column for name in NAME_A_COLUMN if (column := getattr(earlier, name)) and fold(column) in names
     }
     kept["skip_where"] = [
         f"{column}={text}" for column, text in earlier.skip_patterns() if fold(column) in names
@@ -133,7 +131,7 @@ def _first_match(entries: list[Remembered], source: Source, given: ReadOptions) 
             elif any(asks_for(plain, name) for name in way.to_json()):
                 answered = answered or error
             continue
-        if _entry_for(entries, found.columns):
+        if entry_for(entries, found.columns):
             return found
         plain = found if way is given else plain
     if isinstance(plain, Recall):
@@ -152,7 +150,7 @@ def _find(source: Source, options: ReadOptions) -> Recall:
         return Recall(book.file, find_table(book, options), options)
 
 
-def _entry_for(entries: list[Remembered], columns: list[str]) -> Remembered | None:
+def entry_for(entries: list[Remembered], columns: list[str]) -> Remembered | None:
     """Without a header, one column more or less may have moved the others to other letters."""
     return _closest([e for e in entries if e.options.get("header", True) or e.columns == columns], columns)
 
@@ -324,7 +322,7 @@ def to_remember(found: Recall, reading: Reading, *, transformed: bool) -> dict[s
 
 def _varying_spellings(earlier: dict[str, Any], in_force: ReadOptions, settled: ReadOptions) -> Iterator[str]:
     """Those that files have written both ways. No file then speaks for the next, until someone gives the option."""
-    for name in _SPELLINGS:
+    for name in SPELLINGS:
         both_ways = len({earlier.get(name), getattr(settled, name)} - {None}) > 1
         if not getattr(in_force, name) and (both_ways or name in earlier.get("varying", ())):
             yield name
@@ -352,7 +350,7 @@ def notes_on(found: Recall, given: ReadOptions) -> Iterator[str]:
         answers = [part for mention in used for part in (", ", mention)]
         what = "fields" if found.options.fields != given.fields else "types"
         yield Message(f"Read as the queue remembers from {found.entry.file}: its {what}", *answers, ".")
-    for name in _SPELLINGS:
+    for name in SPELLINGS:
         if name in found.entry.options and getattr(found.options, name) is None:
             earlier = Mention(name, found.entry.options[name])
             yield Message("Set aside the remembered ", earlier, ", since a cell can only be read otherwise.")

@@ -36,7 +36,7 @@ def scan_xls(path: Path, name: str, position: int) -> Layout:
         stream = compound.openstream("Workbook" if compound.exists("Workbook") else "Book").read()
     sheet = [body for kind, body in xls_records(stream, 0) if kind == _XLS_SHEET][position]
     styles = CellStyles(xls_formats(xls_records(stream, 0)))
-    layout = Layout()
+    layout = Layout(only_currency=styles.only_currency)
     for kind, body in xls_records(stream, int.from_bytes(sheet[:4], "little"), with_numbers=bool(styles.all)):
         if kind == _XLS_ROW:
             row, flags = struct.unpack_from("<H10xB", body)
@@ -61,7 +61,7 @@ def scan_xlsb(archive: ZipFile, name: str, position: int) -> Layout:
     link = sheet[12 : 12 + 2 * int.from_bytes(sheet[8:12], "little")].decode("utf-16-le")
     links = relationships(archive, _XLSB_BOOK)
     styles = _xlsb_styles(archive, links)
-    layout, row = Layout(), 0
+    layout, row = Layout(only_currency=styles.only_currency), 0
     with archive.open(member_name(archive, links[link][1])) as file:
         for kind, body in xlsb_records(file, with_numbers=bool(styles.all)):
             if kind == _XLSB_ROW:

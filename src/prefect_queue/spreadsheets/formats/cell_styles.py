@@ -24,8 +24,9 @@ class CellStyles(Generic[Style]):
         padding = {code: literals for code in distinct if (literals := padding_literals(code))}
         sides = {code: side for code in distinct if (side := side_shown(code))}
         currencies = {code: currency for code in distinct if (currency := currency_shown(code))}
-        if len(set(currencies.values())) < 2:
-            currencies = {}  # Nothing can be mixed up, so no amount need be looked at.
+        self.only_currency = None
+        if len(set(currencies.values())) == 1:  # No two formats differ, so no amount need be looked at.
+            self.only_currency, currencies = currencies.popitem()[1], {}
         false_dates = set(filter(only_seems_a_date, distinct))
         self.padding = {style: padding[code] for style, code in codes.items() if code in padding}
         self.sides = {style: sides[code] for style, code in codes.items() if code in sides}

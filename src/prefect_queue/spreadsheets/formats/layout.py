@@ -35,6 +35,8 @@ class Layout:
     """By column and row, the "cr" or "dr" that a number's format shows."""
     currencies: dict[int, dict[int, str]] = field(default_factory=dict)
     """Likewise its currency, at least in a workbook that shows several."""
+    only_currency: str | None = None
+    """In a workbook whose formats show just one."""
     totals_rows: set[int] = field(default_factory=set)
     """The rows that the workbook marks as the totals of an Excel table."""
     sums: set[Place] = field(default_factory=set)
@@ -106,6 +108,7 @@ class Layout:
         grid.totals_rows, grid.sum_rows, grid.links = self.totals_rows, self.sum_rows, self.links
         grid.head_sum_rows = _rows_unless_filled_down(self.head_sums)
         grid.sides, grid.currencies = self.sides, self.currencies
+        grid.only_currency = self.only_currency
 
     def _complete_links(self, grid: Grid) -> None:
         covered = 0

@@ -8,8 +8,9 @@ _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
 _DIGITS = re.compile(r"[0#]|general", re.IGNORECASE)
 _NO_TEXT = re.compile(r'[_*].|\[[^\]]*\]|["\\]')
 _SIDE = re.compile(r".*(?:[0#]|general) *(cr|dr)\.? *", re.IGNORECASE)
-_CURRENCY = re.compile(r"\[\$([^\]-]+)|((?<!\[)\$|[€£¥₹]|\b(?:USD|EUR|GBP)\b)")
-_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
+_IN_BRACKETS = re.compile(r"\[\$([^\]-]+)")
+_CURRENCY = re.compile(r"[A-Z]{0,3}[$€£¥₹₩₽₺₪]|\b(?:[A-Z]{3}|kr|zł|Kč|Ft|lei|Fr|Rs|Bs)\b|S/")
+_SPELLINGS = {"US$": "USD", "EUR": "€", "GBP": "£"}
 _NUMBER = re.compile(r"^(?:[0#]+|general) [^/:.-]*$|^[a-z]{2,3}(?:\. | ?)[0#]+(?:;|$)|#0|0\.0")
 
 
@@ -48,5 +49,12 @@ def side_shown(code: str) -> str | None:
 
 
 def currency_shown(code: str) -> str | None:
-    found = _CURRENCY.search(code[:255])
-    return _SYMBOLS.get(shown := found[1] or found[2], shown) if found else None
+    """A bare $ is not USD, since it may be pesos."""
+    if found := _IN_BRACKETS.search(code[:255]):
+        return one_spelling(found[1])
+    found = _CURRENCY.search(_NO_TEXT.sub("", code[:255]))
+    return one_spelling(found[0]) if found and not padding_literals(code) else None
+
+
+def one_spelling(currency: str) -> str:
+    return _SPELLINGS.get(currency, currency)

@@ -18,6 +18,7 @@ class OdsNumbers:
     def __init__(self, formats: OdsFormats, layout: Layout, name: str) -> None:
         self._styles, self._lossy = CellStyles(formats.codes), formats.lossy
         self._layout, self._name = layout, name
+        layout.only_currency = self._styles.only_currency
         self.is_needed = bool(self._styles.all or self._lossy)
         self.needs_text = bool(self._lossy)
         self._column_styles: dict[int, str] = {}

@@ -92,7 +92,7 @@ class XlsxPackage:
                     check_size(name, cells)
 
     def scan(self, name: str) -> Layout:
-        layout = Layout()
+        layout = Layout(only_currency=self._styles.only_currency)
         last_row, width = 0, 1
         # Libraries that cannot calculate store 0 for every formula, and ask Excel to do it on opening.
         calculated = not self._to_recalculate

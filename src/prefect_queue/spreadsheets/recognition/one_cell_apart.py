@@ -56,6 +56,8 @@ class Pair(NamedTuple):
         old, new = self.old.plain, self.new.plain
         if self.is_other_period:
             return False
+        if _differ_in_accents(self.old.written, self.new.written):
+            return True
         if _AMOUNT.fullmatch(old) and _AMOUNT.fullmatch(new):
             short, long = map(Decimal, sorted((old, new), key=len))
             return long.quantize(short, ROUND_HALF_UP) == short
@@ -74,6 +76,10 @@ class Pair(NamedTuple):
     @property
     def shares_a_date(self) -> bool:
         return any(map(_DAY.fullmatch, self.others[1]))
+
+
+def _differ_in_accents(one: str, other: str) -> bool:
+    return one.isascii() != other.isascii() and fold(one) == fold(other)
 
 
 def characters(text: str) -> frozenset[str]:
@@ -102,7 +108,7 @@ class OneCellApart:
             for others, new in self._of_row(position):
                 if others in self._items and any(others[1]):
                     label, old = self._items[others]
-                    if old.plain != new.plain:
+                    if old.plain != new.plain or _differ_in_accents(old.written, new.written):
                         yield Pair(position, label, others, old, new)
 
     def beyond_chance(self, pairs: list[Pair], compared: int) -> list[Pair]:

@@ -7,7 +7,7 @@ back to the item then, but the rest of its row does.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 
 from prefect_queue.core.items import Batch, Status
 from prefect_queue.facade import Store
@@ -38,7 +38,7 @@ class ReplacedRows:
         """The position of each such item, and what to ask about it."""
         if not (self._comparable and self._fresh):
             return []
-        pairs = self._in_whole_file() or self._in_rewritten_file()
+        pairs = self._in_whole_file() or self._in_rewritten_file() or self._in_list_with_dates()
         items = self.store.find_items(self.queue_name, {pair.label for pair in pairs})
         doubts = {
             pair.position: f"differs from {pair.label}, which has left the file, only in "
@@ -112,6 +112,22 @@ class ReplacedRows:
             found += [*absent, batch] if lacking else absent
             absent, met = [], batch.existing
         return found + [batch for batch in absent if batch.added <= met]
+
+    def _in_list_with_dates(self) -> list[Pair]:
+        """A list of open items loses many rows. Only one with the same date and two more values can be told."""
+        if not self.reading.has_reference or len(self._fresh) == len(self._own):
+            return []
+        totals = accumulate(batch.added for batch in self._comparable)
+        recent = [
+            batch for batch, total in zip(self._comparable, totals, strict=True) if total <= _LONGEST_GROWN
+        ]
+        if not (missing := list(self._missing(recent))):
+            return []
+        compared = OneCellApart(self.reading, missing)
+        pairs = [p for p in compared.pairs(self._fresh) if p.shares_a_date and p.like_values > 2]
+        return compared.beyond_chance(
+            list(filter(compared.is_number, pairs)), len(missing) * len(self._fresh)
+        )
 
     def _in_rewritten_file(self) -> list[Pair]:
         """In a file that may be an earlier one, if most of the items that it lacks are there, rewritten."""

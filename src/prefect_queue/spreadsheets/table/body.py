@@ -22,7 +22,6 @@ from prefect_queue.spreadsheets.table.column_names import (
     refuse_tables_side_by_side,
     what_is_hidden,
 )
-from prefect_queue.spreadsheets.table.currencies import in_other_currency
 from prefect_queue.spreadsheets.table.groups import groups_in, headings_over_headers
 from prefect_queue.spreadsheets.table.header import label
 from prefect_queue.spreadsheets.table.kinds import VALUE, kind_of
@@ -87,9 +86,6 @@ class _Body:
         data = [index for index in self._indexes if index not in left_out]
 
         names = [name for name, _ in header.names]
-        for number, name in zip(grid.columns, names, strict=True):
-            rows = in_other_currency(grid, names, number, data) if self._uses(name) else ()
-            verdicts = {index: Doubt.CURRENCY for index in rows if index not in self._kept} | verdicts
         filtered = self._filtered(sorted(i for i, rule in left_out.items() if rule in FILTERED), groups)
         left_out_cells = {
             (grid.name, grid.rows[index]): dict(zip(names, grid.row(index), strict=True))
@@ -99,6 +95,7 @@ class _Body:
         table = Table(grid.name, grid.all_text, header_row, [grid.rows[i] for i in data], self._columns(data))
         table.short_names_row = grid.rows[header.main_line] if header.lines else None
         table.encoding, table.hidden_rows = grid.encoding, grid.hidden_rows
+        table.only_currency = grid.only_currency
         table.left_out_cells, table.filtered = left_out_cells, filtered
         table.left_out = [LeftOut(grid.name, grid.rows[index], left_out[index]) for index in sorted(left_out)]
         if groups:
@@ -290,8 +287,8 @@ class _Body:
             if self._header.titles[place] or place in self._keys or any(cell is not None for cell in kept):
                 name, short_name = self._header.names[place]
                 links = self._links(number, data) if number in linked else []
-                sides = self._sides(number, data)
-                columns.append(Column(number, name, kept, short_name, links, merged[number], sides))
+                shown = (self._of_rows(each.get(number), data) for each in (grid.sides, grid.currencies))
+                columns.append(Column(number, name, kept, short_name, links, merged[number], *shown))
             cells.clear()
         if not columns:
             raise NotHere(f"{grid.name} has no table.")
@@ -302,12 +299,11 @@ class _Body:
         links = [grid.links.get((grid.rows[index], number)) for index in data]
         return links if any(links) else []
 
-    def _sides(self, number: int, data: list[int]) -> dict[int, str]:
-        sides = self._grid.sides.get(number)
-        if not sides:
+    def _of_rows(self, by_row: dict[int, str] | None, data: list[int]) -> dict[int, str]:
+        if not by_row:
             return {}
         rows = (self._grid.rows[index] for index in data)
-        return {position: sides[row] for position, row in enumerate(rows) if row in sides}
+        return {position: by_row[row] for position, row in enumerate(rows) if row in by_row}
 
     def _merged(self, data: list[int]) -> dict[int, list[range]]:
         """Under each column's number, the positions in `data` that each of its merged cells covers."""

@@ -60,7 +60,6 @@ class Doubt(Enum):
     NOTE = "is a note that may be about the rows next to it"
     RUN_TOGETHER = "seems to have several values in one cell, with the wrong separator between them"
     CUT_AMOUNT = "seems to end in an amount that a comma has cut in two"
-    CURRENCY = "shows another currency than the rest of a column, which its item would not say"
     UNLIKE = "is unlike the rows around it"
 
 
@@ -93,6 +92,8 @@ class Column:
     """The indexes of the rows that share a cell, for each that is merged down several."""
     sides: dict[int, str] = field(default_factory=dict)
     """Under their indexes, the "cr" or "dr" that numbers show by their format."""
+    currencies: dict[int, str] = field(default_factory=dict)
+    """Likewise their currencies, in a workbook that shows several."""
 
     @property
     def letters(self) -> str:
@@ -121,6 +122,7 @@ class Table:
     left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     encoding: str | None = None
+    only_currency: str | None = None
     in_workbook: bool = False
     parts: list["Table"] = field(default_factory=list)
     """Where several sheets were joined, each row's own table."""
@@ -209,13 +211,14 @@ def joined(tables: list[Table]) -> Table:
 
 
 def _stacked(tables: list[Table], columns: list[Column | None]) -> Column:
-    whole = replace(next(filter(None, columns)), cells=[], links=[], merged=[], sides={})
+    whole = replace(next(filter(None, columns)), cells=[], links=[], merged=[], sides={}, currencies={})
     has_links = any(column and column.links for column in columns)
     for table, column in zip(tables, columns, strict=True):
         blanks, before = [None] * len(table.rows), len(whole.cells)
         if column:
             whole.merged += [range(before + rows.start, before + rows.stop) for rows in column.merged]
             whole.sides |= {before + index: side for index, side in column.sides.items()}
+            whole.currencies |= {before + index: shown for index, shown in column.currencies.items()}
         whole.cells += column.cells if column else blanks
         if has_links:
             whole.links += column.links if column and column.links else blanks

@@ -7,9 +7,9 @@ from statistics import median_high
 from prefect_queue.spreadsheets.grid import Cell, Grid
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table.header import label
-from prefect_queue.spreadsheets.table.kinds import VALUE, WORDS, filled, kind_of
+from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, kind_of
 from prefect_queue.spreadsheets.table.model import Rule
-from prefect_queue.spreadsheets.table.words import PAGE, STAMP, TOTAL_OR_BALANCE, sums_up
+from prefect_queue.spreadsheets.table.words import BALANCE, PAGE, STAMP, beside_total, sums_up
 
 _SAMPLED = 1000
 
@@ -27,8 +27,9 @@ def unclear_headings(
         if len(values) == 1 or not (is_data or VALUE in map(kind_of, values[1:])):
             return not _only_ends_a_page(fold(label(values[0])))
         # A heading may have its group's opening balance or its sum beside it.
-        stands_out = len(values) < usual_size and not (is_data and data_has_words)
-        return stands_out and _is_a_name(cells[index])
+        if len(values) >= usual_size or (is_data and (data_has_words or kind_of(cells[index]) != WORDS)):
+            return False
+        return _is_a_name(cells[index])
 
     rows = (index for index in (*data, *verdicts) if cells[index] is not None)
     return set(filter(is_unclear, rows)).difference(_captioned_lines(grid, verdicts))
@@ -45,8 +46,8 @@ def _only_ends_a_page(text: str) -> bool:
 
 def _is_a_name(cell: Cell) -> bool:
     text = fold(label(cell))
-    is_label = TOTAL_OR_BALANCE.search(text) or sums_up(text, is_thin=False) or STAMP.match(text)
-    return kind_of(cell) == WORDS and not is_label
+    is_label = beside_total(text) == frozenset() or BALANCE.search(text) or sums_up(text, is_thin=False)
+    return kind_of(cell) not in (CODE, VALUE) and not (is_label or _only_ends_a_page(text))
 
 
 def _captioned_lines(grid: Grid, verdicts: Mapping[int, object]) -> Iterator[int]:

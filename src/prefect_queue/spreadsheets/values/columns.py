@@ -17,6 +17,7 @@ from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.table import Column, Table
 from prefect_queue.spreadsheets.values.cells import TRUTH, as_found, as_link, as_moment, as_number, signed
 from prefect_queue.spreadsheets.values.conversion import converted, whole_if_so, without_noise
+from prefect_queue.spreadsheets.values.currencies import in_other_currency
 from prefect_queue.spreadsheets.values.dates import (
     ORDERS,
     is_date,
@@ -54,6 +55,7 @@ _SWAPPED = (
     "may have had its day and month swapped by a spreadsheet, which left the dates past the 12th as text; "
     "dispatch the original file"
 )
+_OTHER_CURRENCY = "is in another currency than the rest of its column, which its item would not say"
 _SHRUNK = (
     "may have had its thousands taken for decimals by a spreadsheet, which left the amounts with cents as "
     "text; dispatch the original file, or make numbers of those texts"
@@ -78,6 +80,8 @@ class ColumnReader:
     """Whether any value differs from what `as_written` gives."""
     _marks: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The decimal marks that each column of numbers shows."""
+    _units: dict[str, dict[Cell, str]] = field(default_factory=dict)
+    """The currency or percent sign beside those of each column's numbers that are typed with one."""
     _orders: set[str] = field(default_factory=set)
 
     def read(self, column: Column, kind: str | None) -> list[Cell]:
@@ -106,6 +110,9 @@ class ColumnReader:
             for find, doubt in ((swapped_dates, _SWAPPED), (shrunk_thousands, _SHRUNK)):
                 if misread := find(cells, spelled):
                     cells = [self._asked(i, doubt, c) if c in misread else c for i, c in enumerate(cells)]
+        units = self._units.get(column.name, {})
+        if kind != "text" and not self.as_written and (odd := in_other_currency(self.table, column, units)):
+            cells = [self._asked(i, _OTHER_CURRENCY, c) if i in odd else c for i, c in enumerate(cells)]
         return converted(cells, kind, spelled)
 
     def settled(self) -> dict[str, Any]:
@@ -198,7 +205,7 @@ class ColumnReader:
             if all(text.lower() in TRUTH for text in texts):
                 return "boolean", {}
             if all(map(is_quantity, texts)) and not _has_several_units(texts):
-                if not self.as_written and names_only_codes(column.name) and not _are_whole(texts):
+                if not self.as_written and names_only_codes(column.name, texts) and not _are_whole(texts):
                     self.is_reshaped = True
                     return "text", {}  # Account 4300.10 is not 4300.1.
                 return "number", self._numbers(column, texts, None)
@@ -286,6 +293,7 @@ class ColumnReader:
         self._marks[column.name].update(proven(numbers, read_number, MARKS))
         units = {text: unit for text in numbers if (unit := _unit(text))}
         usual = Counter(units.values()).most_common(1)
+        self._units[column.name] = {text: unit for text, unit in units.items() if unit == usual[0][0]}
         for text in numbers:
             if text in units and units[text] != usual[0][0]:
                 numbers[text] = Broken("is in another currency or unit than the rest of its column", text)

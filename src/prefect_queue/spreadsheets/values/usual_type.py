@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ _SAMPLE = 200
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SERIAL = re.compile(r"(?:3[6-9]|4\d|5[0-4])\d{3}(?:[.,]\d+)?")
 _WITH_PLUS = re.compile(r"\+[1-9]\d{0,8}")
+_DOTTED = re.compile(r"[0-9.]+")
 _CODE = re.compile(r"\S*\d\S*|.*[^\W\d].*\d")
 _AMOUNTS = words_of(
     "amount amt importe monto total subtotal price precio cost coste costo net neto gross bruto tax iva vat "
@@ -29,8 +31,8 @@ _WORTH = words_of("value valor sum suma fee charge eur usd gbp")
 """Alone these may head anything, but "Invoice value" heads no codes."""
 _SURELY_CODES = words_of("id code codigo cod sku version")
 _ACCOUNTS = words_of("account cuenta subcuenta konto gl center centre centro")
-_PAID_ON_ACCOUNT = words_of("on a")
-_CODES_ALONE = words_of("ref reference referencia period periodo")
+_PAID_ON_ACCOUNT = words_of("on a en to from por payable receivable")
+_CODES_ALONE = words_of("account cuenta konto ref reference referencia period periodo")
 _DOCUMENTS = words_of("invoice factura order pedido document documento")
 _NUMBER_OF = words_of("n no nr num number numero")
 _IN_NAMES_OF_CODES = _CODES_ALONE | _DOCUMENTS | _NUMBER_OF | words_of("contable de")
@@ -70,10 +72,11 @@ def names_codes(name: str) -> bool:
     return bool(words & _CODES) and not (is_worth or names_amounts(name))
 
 
-def names_only_codes(name: str) -> bool:
+def names_only_codes(name: str, texts: Iterable[str]) -> bool:
     """Unlike "Invoice" or "On account", which may head amounts too."""
     words = _words(name)
     is_account = words & _ACCOUNTS and not words & (_PAID_ON_ACCOUNT | _WORTH)
+    is_account = is_account and all(map(_DOTTED.fullmatch, texts))
     is_code = bool(words & _SURELY_CODES or is_account) and not names_amounts(name)
     is_numbered = words & _DOCUMENTS and words & _NUMBER_OF
     return is_code or (words <= _IN_NAMES_OF_CODES and bool(words & _CODES_ALONE or is_numbered))

@@ -1,0 +1,54 @@
+"""What a change of options for one set of columns means for the remembered sets that are like it.
+
+A file with one column more makes a set of its own. The usual layout's set must not undo what was said for it.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from prefect_queue.core.queues import Remembered
+from prefect_queue.spreadsheets.names import fold
+from prefect_queue.spreadsheets.options import ReadOptions
+from prefect_queue.spreadsheets.remembered import NAME_A_COLUMN, SPELLINGS, Recall, entry_for
+
+Options = dict[str, Any]
+
+
+def brought_up_to_date(entries: list[Remembered], found: Recall, now: Options) -> Iterator[Remembered]:
+    """`now` is what the file's own set is to remember."""
+    if found.entry is None or now == (before := found.entry.options):
+        return
+    for entry in entries:
+        columns = set(map(fold, entry.columns))
+        if columns != set(map(fold, found.columns)) and entry_for([entry], found.columns):
+            options = _without_changed(entry.options, before, now, columns) | _added(
+                entry.options, before, now, columns
+            )
+            if options != entry.options:
+                yield replace(entry, options=options)
+
+
+def _without_changed(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
+    """The two layouts may differ on purpose, so the other's next file is asked about these."""
+    changed = {name for name in before if now.get(name) != before[name] == options.get(name)}
+    varying = changed.intersection(SPELLINGS)
+    keys = ReadOptions(reference=now.get("reference")).reference_columns()
+    asked = varying | (changed & {"reference"} if keys and columns.issuperset(map(fold, keys)) else set())
+    kept = {name: value for name, value in options.items() if name not in asked}
+    return kept | ({"varying": sorted(varying.union(options.get("varying", ())))} if varying else {})
+
+
+def _added(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
+    """New rows to skip and new columns for scheduling or files hold wherever the column is."""
+    new = (name for name in NAME_A_COLUMN if name in now and name not in before and name not in options)
+    added = {name: now[name] for name in new if fold(now[name]) in columns}
+    known = {*_skipped(before), *(own := _skipped(options))}
+    if more := [each for each in _skipped(now) if each not in known and fold(each[0]) in columns]:
+        added["skip_where"] = [f"{column}={text}" for column, text in (*own, *more)]
+    return added
+
+
+def _skipped(options: Options) -> list[tuple[str, str]]:
+    return list(ReadOptions(skip_where=options.get("skip_where", ())).skip_patterns())
