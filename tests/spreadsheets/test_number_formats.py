@@ -177,6 +177,7 @@ def test_currencies_may_be_mixed_where_a_column_tells_them(tmp_path, name, cell)
         ('"R$" 0.00', 230, "[$R$-416] 0.00", False),
         ("General", "230 USD", "General", True),
         ("General", "230 €", "General", False),
+        ('0.00 "PCS"', "230 €", "General", False),
     ],
 )
 def test_one_amount_in_another_currency(tmp_path, usual, cell, code, is_asked):
@@ -188,6 +189,26 @@ def test_one_amount_in_another_currency(tmp_path, usual, cell, code, is_asked):
         tmp_path / "a.xlsx", [["numero", "monto"], ["F-1", 1.5], ["F-2", cell], ["F-3", 7]], mark
     )
     assert [fault.row for fault in read(path).faults] == [3] * is_asked
+
+
+@pytest.mark.parametrize(
+    ("name", "told", "fields", "is_asked"),
+    [
+        ("moneda", "USD", [], False),
+        ("moneda", "USD", ["monto"], True),
+        ("moneda", "EUR", [], True),
+        ("moneda", None, [], True),
+        ("Valuta", "2026-01-31", [], True),
+    ],
+)
+def test_only_a_queued_cell_that_agrees_tells_a_typed_currency(csv_file, name, told, fields, is_asked):
+    rows = [
+        ["numero", name, "monto"],
+        ["F-1", told, "1.50"],
+        ["F-2", told, "230.00 USD"],
+        ["F-3", told, "7.00"],
+    ]
+    assert [fault.row for fault in read(csv_file(rows), fields=fields).faults] == [3] * is_asked
 
 
 def test_a_currency_that_the_header_names_is_no_other(csv_file):

@@ -541,5 +541,25 @@ def test_similar_sets_that_spell_differently_are_each_asked_once(store, send):
 def test_a_reference_that_was_changed_for_a_similar_set_is_asked_for(send):
     send("1;31/01/2026;5;a\n", reference="numero")
     send("2;31/01/2026;6;b;x\n", WIDER, reference="{nota}-{numero}")
-    with pytest.raises(SpreadsheetError, match="reference"):
-        send("1;31/01/2026;7;c\n")
+    with pytest.raises(SpreadsheetError, match="keep theirs with reference='numero'"):
+        send("3;31/01/2026;7;c\n")
+    assert send("3;31/01/2026;7;c\n", reference="numero").added == 1
+    assert send("4;31/01/2026;8;d;x\n", WIDER).added == send("5;31/01/2026;9;e\n").added == 1
+
+
+def test_a_group_to_skip_also_holds_for_a_similar_set(send):
+    rows = "Abiertas;;;\nF-{};31/01/2026;5;a\nPagadas;;;\nF-{};31/01/2026;7;b\n"
+    send(rows.format(1, 2), reference="numero")
+    send(rows.format(3, 4).replace("\n", ";\n"), WIDER, skip_where=["group=pagadas"])
+    assert send(rows.format(5, 6)).added == 1
+
+
+def test_a_waiting_item_whose_row_is_now_skipped_is_listed(store, send):
+    send("F-1;31/01/2026;5;a\nF-2;31/01/2026;7;a\n", reference="numero", skip_where=["nota=pagada"])
+    store.settle_items("q", reference="F-1")
+    summary = send("F-1;31/01/2026;5;pagada\nF-2;31/01/2026;7;pagada\n")
+    assert (summary.still_waiting, str(summary)) == (
+        ["F-2"],
+        "0 added, 0 already there, 1 left out but still to run",
+    )
+    assert any(note.endswith("prefect-queue cancel q F-2") for note in summary.notes)

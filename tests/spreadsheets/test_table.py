@@ -257,6 +257,11 @@ def test_rows_below_a_name_with_an_amount_get_no_other_group(csv_file, total, na
     assert "F-2: is below a row that may be the name of its group" in fault
 
 
+def test_a_plain_title_among_captioned_names_is_asked_about(csv_file):
+    rows = [HEADER, ["Zona: Norte"], INVOICES[0], ["PAGADAS"], INVOICES[1], ["Zona: Sur"], INVOICES[2]]
+    assert [fault.row for fault in read(csv_file(rows), reference="numero").faults] == [4, 5]
+
+
 def test_a_captioned_line_below_a_name_ends_no_group(csv_file):
     rows = [HEADER, ["Zona: Norte"], ["Tel: 600111222"], *INVOICES[:2], ["Zona: Sur"], INVOICES[2]]
     assert [each["group"] for each in contents(csv_file(rows), reference="numero")] == [

@@ -216,7 +216,7 @@ def _report(outcome: DispatchSummary | Exception) -> Iterable[str]:
     if isinstance(outcome, DispatchSummary):
         changes = [f"{change.reference} differs in {listed(change.fields)}" for change in outcome.changes]
         lines = [*(fault.with_value() for fault in outcome.faults), *changes]
-        return [f"{outcome}.", *lines, *outcome.notes] if lines else []
+        return [f"{outcome}.", *lines, *outcome.notes] if lines or outcome.still_waiting else []
     if isinstance(outcome, BadRows):
         return [outcome.headline, *(fault.with_value() for fault in outcome.faults)]
     return [_headline(outcome), *([] if isinstance(outcome, QueueError) else [str(outcome)])]

@@ -44,6 +44,8 @@ class DispatchSummary:
     changes: list[ContentChange] = field(repr=False)
     faults: list[Fault] = field(repr=False)
     notes: list[str] = field(repr=False)
+    still_waiting: list[str] = field(repr=False, default_factory=list)
+    """The references of the items that will run, though a filter now leaves their rows out."""
 
     @property
     def skipped(self) -> int:
@@ -56,6 +58,8 @@ class DispatchSummary:
             parts.append(f"{self.changed:,} changed")
         if self.updated:
             parts.append(f"{self.updated:,} updated")
+        if self.still_waiting:
+            parts.append(f"{len(self.still_waiting):,} left out but still to run")
         if self.faults:
             parts.append(f"{counted(self.skipped, 'bad row')} skipped")
         return ", ".join(parts)
@@ -153,6 +157,7 @@ def add_prepared(
         **counts,
         faults=reading.faults,
         notes=reading.notes,
+        still_waiting=prepared.still_waiting,
     )
 
 

@@ -32,6 +32,7 @@ from prefect_queue.spreadsheets.recognition.renamed_rows import RenamedRows
 from prefect_queue.spreadsheets.recognition.replaced_rows import ReplacedRows
 from prefect_queue.spreadsheets.recognition.respelled_rows import respelled_rows
 from prefect_queue.spreadsheets.recognition.stopped_repeats import rows_of_stopped_repeats
+from prefect_queue.spreadsheets.recognition.withdrawn_rows import still_waiting, warning_of
 from prefect_queue.spreadsheets.recognition.written_dates import rows_with_written_dates
 from prefect_queue.spreadsheets.remembered import (
     Recall,
@@ -43,7 +44,7 @@ from prefect_queue.spreadsheets.remembered import (
     require_same_code,
     to_remember,
 )
-from prefect_queue.spreadsheets.similar_sets import brought_up_to_date
+from prefect_queue.spreadsheets.similar_sets import brought_up_to_date, refuse_what_is_in_question
 from prefect_queue.spreadsheets.table import Table
 
 RECENT_BATCHES = 100
@@ -60,6 +61,8 @@ class Prepared:
     to_remember: dict[str, Any]
     similar_sets: list[Remembered]
     """Those that are to change with it."""
+    still_waiting: list[str]
+    """The references of the items that will run, though their rows are now left out."""
     stop: SpreadsheetError | None = None
     """Why a dispatch would add nothing, bad rows aside."""
     renumber: Callable[[], None] | None = None
@@ -146,6 +149,7 @@ class Preparer:
         file, table, options = found.file, found.table, found.options
         refuse_transactions(file, table, name)
         require_same_code(entries, name, found, transformed=bool(self.transform))
+        refuse_what_is_in_question(found, given)
         refuse_codes_as_numbers(found, given)
         if self.uploaded and options.files:
             raise SpreadsheetError(
@@ -175,7 +179,9 @@ class Preparer:
         reading.notes += self._warnings_of_exposure(reading)
         remembered = to_remember(found, reading, transformed=bool(self.transform))
         similar = list(brought_up_to_date(store.list_remembered(name), found, remembered))
-        prepared = Prepared(reading, options, found.columns, remembered, similar)
+        if waiting := still_waiting(store, name, reading):
+            reading.notes.append(warning_of(name, waiting))
+        prepared = Prepared(reading, options, found.columns, remembered, similar, waiting)
         if options.again:
             reading.ask(rows_of_stopped_repeats(store, name, reading, batches), options)
         else:

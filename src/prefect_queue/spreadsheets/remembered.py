@@ -191,7 +191,12 @@ def _fitted(remembered: dict[str, Any], table: Table, given: ReadOptions) -> dic
     if given.reference is not None and not given.reference:
         fitted.pop("lines", None)
     wrong = set(
-        contradicted(table, types | given.parsed_types(), fitted.get("decimal"), fitted.get("date_order"))
+        contradicted(
+            without_outcomes(table),
+            types | given.parsed_types(),
+            fitted.get("decimal"),
+            fitted.get("date_order"),
+        )
     )
     return {name: value for name, value in fitted.items() if name not in wrong}
 

@@ -8,12 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from prefect_queue.core.messages import Mention
 from prefect_queue.core.queues import Remembered
+from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.remembered import NAME_A_COLUMN, SPELLINGS, Recall, entry_for
+from prefect_queue.spreadsheets.table.model import GROUP
 
 Options = dict[str, Any]
+_ASKED_AGAIN = ("reference", "fields", "lines", "negative", *NAME_A_COLUMN)
 
 
 def brought_up_to_date(entries: list[Remembered], found: Recall, now: Options) -> Iterator[Remembered]:
@@ -23,25 +27,42 @@ def brought_up_to_date(entries: list[Remembered], found: Recall, now: Options) -
     for entry in entries:
         columns = set(map(fold, entry.columns))
         if columns != set(map(fold, found.columns)) and entry_for([entry], found.columns):
-            options = _without_changed(entry.options, before, now, columns) | _added(
-                entry.options, before, now, columns
-            )
+            options = _in_question(entry.options, before, now) | _added(entry.options, before, now, columns)
             if options != entry.options:
                 yield replace(entry, options=options)
 
 
-def _without_changed(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
-    """The two layouts may differ on purpose, so the other's next file is asked about these."""
+def refuse_what_is_in_question(found: Recall, given: ReadOptions) -> None:
+    options = found.entry.options if found.entry else {}
+    answered = {
+        *given.to_json(),
+        *(["fields"] if given.model else []),
+        *(["reference"] if given.again else []),
+    }
+    for name in options.get("in_question", ()):
+        if name not in answered:
+            raise SpreadsheetError.saying(
+                f"Nothing was added, because a file with nearly the columns of {found.file} has since been read "
+                "another way. Give the new value for these columns too, or keep theirs with ",
+                Mention(name, options[name]),
+                ".",
+            )
+
+
+def _in_question(options: Options, before: Options, now: Options) -> Options:
+    """The two layouts may differ on purpose, so the other's next file is asked about what has changed."""
     changed = {name for name in before if now.get(name) != before[name] == options.get(name)}
-    varying = changed.intersection(SPELLINGS)
-    keys = ReadOptions(reference=now.get("reference")).reference_columns()
-    asked = varying | (changed & {"reference"} if keys and columns.issuperset(map(fold, keys)) else set())
-    kept = {name: value for name, value in options.items() if name not in asked}
-    return kept | ({"varying": sorted(varying.union(options.get("varying", ())))} if varying else {})
+    result = {name: value for name, value in options.items() if not (name in changed and name in SPELLINGS)}
+    for mark, names in (("varying", SPELLINGS), ("in_question", _ASKED_AGAIN)):
+        if marked := changed.intersection(names):
+            result[mark] = sorted(marked.union(options.get(mark, ())))
+    return result
 
 
 def _added(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
     """New rows to skip and new columns for scheduling or files hold wherever the column is."""
+    if GROUP in map(fold, options.get("types", {})):
+        columns = columns | {GROUP}
     new = (name for name in NAME_A_COLUMN if name in now and name not in before and name not in options)
     added = {name: now[name] for name in new if fold(now[name]) in columns}
     known = {*_skipped(before), *(own := _skipped(options))}

@@ -2,6 +2,8 @@
 
 import re
 
+from prefect_queue.spreadsheets.values.numbers import currency_of
+
 _FORMAT_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$-[^\]]*\]|_.|([-/ ()]|(?<=000)\.(?=000[.\\-]))|(.)')
 _LITERAL_OR_BRACKETS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
@@ -9,8 +11,7 @@ _DIGITS = re.compile(r"[0#]|general", re.IGNORECASE)
 _NO_TEXT = re.compile(r'[_*].|\[[^\]]*\]|["\\]')
 _SIDE = re.compile(r".*(?:[0#]|general) *(cr|dr)\.? *", re.IGNORECASE)
 _IN_BRACKETS = re.compile(r"\[\$([^\]-]+)")
-_CURRENCY = re.compile(r"[A-Z]{0,3}[$€£¥₹₩₽₺₪]|\b(?:[A-Z]{3}|kr|zł|Kč|Ft|lei|Fr|Rs|Bs)\b|S/")
-_SPELLINGS = {"US$": "USD", "EUR": "€", "GBP": "£"}
+_CURRENCY = re.compile(r"[A-Z]{0,3}[$€£¥₹₩₽₺₪]|\b([A-Z]{3})\b|\b(?:kr|zł|Kč|Ft|lei|Fr|Rs|Bs)\b|S/")
 _NUMBER = re.compile(r"^(?:[0#]+|general) [^/:.-]*$|^[a-z]{2,3}(?:\. | ?)[0#]+(?:;|$)|#0|0\.0")
 
 
@@ -49,12 +50,9 @@ def side_shown(code: str) -> str | None:
 
 
 def currency_shown(code: str) -> str | None:
-    """A bare $ is not USD, since it may be pesos."""
     if found := _IN_BRACKETS.search(code[:255]):
-        return one_spelling(found[1])
+        return currency_of(found[1]) or found[1]
     found = _CURRENCY.search(_NO_TEXT.sub("", code[:255]))
-    return one_spelling(found[0]) if found and not padding_literals(code) else None
-
-
-def one_spelling(currency: str) -> str:
-    return _SPELLINGS.get(currency, currency)
+    if not found or padding_literals(code):
+        return None
+    return currency_of(found[1]) if found[1] else currency_of(found[0]) or found[0]

@@ -38,7 +38,7 @@ class ReplacedRows:
         """The position of each such item, and what to ask about it."""
         if not (self._comparable and self._fresh):
             return []
-        pairs = self._in_whole_file() or self._in_rewritten_file() or self._in_list_with_dates()
+        pairs = self._in_list_with_dates() + (self._in_whole_file() or self._in_rewritten_file())
         items = self.store.find_items(self.queue_name, {pair.label for pair in pairs})
         doubts = {
             pair.position: f"differs from {pair.label}, which has left the file, only in "

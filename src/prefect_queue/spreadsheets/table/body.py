@@ -39,6 +39,7 @@ from prefect_queue.spreadsheets.table.model import (
 from prefect_queue.spreadsheets.table.profile import Profile, Row
 from prefect_queue.spreadsheets.table.rules import Rules
 from prefect_queue.spreadsheets.table.suspects import Suspects
+from prefect_queue.spreadsheets.table.unclear_headings import odd_headings
 
 Verdicts = dict[int, Rule | Doubt]
 _LEFT_OUT_KEPT = 100
@@ -111,6 +112,7 @@ class _Body:
         verdicts = self._verdicts() if self._indexes else {}
         verdicts = {index: verdict for index, verdict in verdicts.items() if index not in self._kept}
         verdicts |= dict.fromkeys(headings_over_headers(grid, header, verdicts), Rule.GROUP_NAME)
+        verdicts |= dict.fromkeys(odd_headings(grid, verdicts), Doubt.NOTE)
         groups = groups_in(grid, header, verdicts, self._kept)
         if groups is None:  # A title above only some rows can mean "already paid".
             verdicts |= {i: Doubt.TITLE for i, verdict in verdicts.items() if verdict is Rule.GROUP_NAME}

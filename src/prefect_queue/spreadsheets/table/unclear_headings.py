@@ -9,7 +9,7 @@ from prefect_queue.spreadsheets.names import fold
 from prefect_queue.spreadsheets.table.header import label
 from prefect_queue.spreadsheets.table.kinds import CODE, VALUE, WORDS, filled, kind_of
 from prefect_queue.spreadsheets.table.model import Rule
-from prefect_queue.spreadsheets.table.words import BALANCE, PAGE, STAMP, beside_total, sums_up
+from prefect_queue.spreadsheets.table.words import BALANCE, CONTINUED, PAGE, STAMP, beside_total, sums_up
 
 _SAMPLED = 1000
 
@@ -33,6 +33,15 @@ def unclear_headings(
 
     rows = (index for index in (*data, *verdicts) if cells[index] is not None)
     return set(filter(is_unclear, rows)).difference(_captioned_lines(grid, verdicts))
+
+
+def odd_headings(grid: Grid, verdicts: Mapping[int, object]) -> list[int]:
+    """Such as PAID among headings like "Supplier: Alfa", which is no supplier."""
+    headings = [index for index, verdict in verdicts.items() if verdict is Rule.GROUP_NAME]
+    if not (headings and _caption(grid.row(min(headings)))):
+        return []
+    plain = [i for i in headings if not _caption(grid.row(i)) and verdicts.get(i - 1) is not Rule.GROUP_NAME]
+    return [index for index in plain if CONTINUED.sub("", label(_values(grid.row(index))[0]))]
 
 
 def _values(row: list[Cell]) -> list[Cell]:

@@ -110,8 +110,7 @@ class ColumnReader:
             for find, doubt in ((swapped_dates, _SWAPPED), (shrunk_thousands, _SHRUNK)):
                 if misread := find(cells, spelled):
                     cells = [self._asked(i, doubt, c) if c in misread else c for i, c in enumerate(cells)]
-        units = self._units.get(column.name, {})
-        if kind != "text" and not self.as_written and (odd := in_other_currency(self.table, column, units)):
+        if kind != "text" and not self.as_written and (odd := self._in_other_currency(column)):
             cells = [self._asked(i, _OTHER_CURRENCY, c) if i in odd else c for i, c in enumerate(cells)]
         return converted(cells, kind, spelled)
 
@@ -176,6 +175,11 @@ class ColumnReader:
         starts = range(0, len(column.cells), _CELLS_AT_ONCE)
         parts = (converted(column.cells[start : start + _CELLS_AT_ONCE], "text", spelled) for start in starts)
         return chain.from_iterable([c.text if type(c) is Broken else c for c in part] for part in parts)
+
+    def _in_other_currency(self, column: Column) -> set[int]:
+        used = [self.table.column(field.column) for field in self.options.parsed_fields()]
+        units = self._units.get(column.name, {})
+        return in_other_currency(self.table, column, units, used or self.table.with_groups())
 
     def _untyped(self, column: Column, *, is_checked: bool) -> tuple[list[Cell], str | None, dict[str, Any]]:
         """The column's cells, the type to convert them to, and the values of its texts."""

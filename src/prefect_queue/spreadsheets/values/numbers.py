@@ -10,6 +10,7 @@ from prefect_queue.spreadsheets.grid import EXACT_DIGITS, Cell
 
 MARKS = (".", ",")
 _LONGEST = 80
+_SPELLINGS = {"US$": "USD", "EUR": "€", "GBP": "£"}
 _OTHERS_PER_SLIP = 3
 PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,10}|0)(?:[.,](?:[0-9]{1,2}|[0-9]{4}))?")
 """The commonest spelling, whose mark cannot be a thousands separator. It needs no settling."""
@@ -51,6 +52,12 @@ def read_number(text: str, mark: str) -> Decimal | None:
 def unit_of(text: str) -> str:
     """The currency or percent sign beside a number; empty if there is none."""
     return _parts(text)[2]
+
+
+def currency_of(text: str) -> str | None:
+    """In one spelling, if the text is a currency's code or sign. A bare $ is not USD, since it may be pesos."""
+    is_currency = 0 < len(text) < 5 and text != "%" and unit_of(f"1 {text}") == text
+    return _SPELLINGS.get(text, text) if is_currency else None
 
 
 def is_number(text: str) -> bool:

@@ -1,0 +1,28 @@
+"""Finds items whose rows are now left out, as when someone has paid one by hand and marked it so."""
+
+from prefect_queue.core.items import Status
+from prefect_queue.core.limits import MAX_PAGE
+from prefect_queue.core.messages import Command, Message
+from prefect_queue.facade import Store
+from prefect_queue.spreadsheets.faults import listed
+from prefect_queue.spreadsheets.reader import Reading
+
+_WILL_RUN = (Status.NEW, Status.IN_REVIEW)
+_IN_A_COMMAND = 20
+
+
+def still_waiting(store: Store, queue_name: str, reading: Reading) -> list[str]:
+    """Their references."""
+    if not reading.filtered:
+        return []
+    gone = sorted(reading.filtered.difference(item.reference for item in reading.items))
+    pages = (store.find_items(queue_name, gone[at : at + MAX_PAGE]) for at in range(0, len(gone), MAX_PAGE))
+    return [label for page in pages for label, item in page.items() if item.status in _WILL_RUN]
+
+
+def warning_of(queue_name: str, references: list[str]) -> Message:
+    return Message(
+        f"Queued before, and still to run though the file's rows are now left out: {listed(references)}. "
+        "If they must not run, cancel them: ",
+        Command(("cancel", queue_name, *references[:_IN_A_COMMAND])),
+    )
