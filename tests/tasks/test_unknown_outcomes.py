@@ -16,7 +16,7 @@ from prefect.exceptions import UnfinishedRun
 from prefect.states import Cancelled, Crashed, Failed
 from prefect.transactions import CommitMode, transaction
 
-from prefect_queue import BusinessError
+from prefect_queue import BusinessError, Success
 from prefect_queue.tasks import (
     as_plain_handler,
     get_queue_item,
@@ -521,3 +521,55 @@ def test_a_loop_may_postpone_after_a_timeout(store):
 
     performer()
     assert store.find_item(queue, "A").status == "new"
+
+
+def slow_payment():
+    return task(lambda: time.sleep(0.5)).submit()
+
+
+def gives_up_and_returns_failed(item):
+    try:
+        return slow_payment().result(timeout=0.05)
+    except TimeoutError:
+        return Failed(message="Too slow")
+
+
+def gives_up_and_raises(item):
+    slow_payment().wait(timeout=0.05)
+    raising()
+
+
+def gives_up_on_a_thread_and_reports_text(item):
+    try:
+        ThreadPoolExecutor().submit(time.sleep, 0.5).result(timeout=0.05)
+    except TimeoutError:
+        set_transaction_status(item, "failed", exception="Too slow")
+
+
+@pytest.mark.parametrize(
+    "handler", [gives_up_and_returns_failed, gives_up_and_raises, gives_up_on_a_thread_and_reports_text]
+)
+def test_work_that_the_handler_gave_up_waiting_for_is_not_retried(store, handler):
+    item = perform(store, handler)
+    assert (item.status, item.attempts) == ("abandoned", 1)
+
+
+def test_a_failure_after_polling_to_the_end_is_retried(store):
+    def handler(item):
+        (payment := slow_payment()).wait(timeout=0.05)
+        payment.result()
+        raising()
+
+    assert perform(store, handler).attempts == 2
+
+
+def test_a_returned_failure_beside_a_payment_is_not_retried(store):
+    item = perform(store, lambda item: {"check": refused(), "payment": 7})
+    assert (item.status, item.attempts) == ("failed", 1)
+
+
+def test_next_items_may_be_mapped(store):
+    following = new_queue(store, "")
+    build = task(lambda n: {"queue_name": following, "specific_content": {"n": n}})
+    assert perform(store, lambda item: Success(None, build.map([1, 2]))).status == "successful"
+    assert store.count_items(following) == 2

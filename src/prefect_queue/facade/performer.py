@@ -1,5 +1,6 @@
 """The performer's half: taking items and saying how they went."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Unpack
@@ -28,7 +29,7 @@ from prefect_queue.core.times import Duration, Moment, to_seconds
 from prefect_queue.facade.base import Connected, id_of
 from prefect_queue.facade.prefect_bridge import plain_handler, with_prefects_hooks
 from prefect_queue.performer.claims import hold_claim
-from prefect_queue.performer.failures import report_of_error, stop_behind
+from prefect_queue.performer.failures import is_cut_off, report_of_error, stop_behind
 from prefect_queue.performer.hooks import AllHooks, Callback, Hooks, OnReport, SessionHandler
 from prefect_queue.performer.locks import FAREWELL_SECONDS, Observer, keeper_for, source_of
 from prefect_queue.performer.loop import Performer
@@ -299,6 +300,8 @@ def _failure_of_started_work(
     """Waits for the tasks that were submitted for the item, as Process Queue does after a handler."""
     if not isinstance(error, Exception):
         is_system = report.outcome == "failed" and (report.exception or {}).get("type") != "business"
+        if is_system and is_cut_off(being_handled := sys.exception()):  # As with `exception=str(error)`.
+            return report_of_error(item, being_handled)
         stand_in = QueueError if is_system else BusinessError
         error = None if report.outcome == "successful" else stand_in(report.outcome)
     try:

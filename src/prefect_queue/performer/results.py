@@ -38,11 +38,16 @@ def report_of(item: QueueItem, result: Any, hooks: AllHooks) -> Report:
         return abandonment_report(item, unchained(reason))
     if resolved is result:
         return report
-    if isinstance(result, Success) and isinstance(result.next_items, Iterator):  # The report has used it up.
+    if isinstance(result, Success) and _is_used_up(result.next_items):
         report.warning = None
         report.set_output(resolved.output)
         return report
     return success_report(item, resolved)
+
+
+def _is_used_up(next_items: Any) -> bool:
+    """By the report, which reads them. Prefect's list of futures calls itself an iterator too."""
+    return isinstance(next_items, Iterator) and not isinstance(next_items, list)
 
 
 def _hides_next_items(result: Any) -> bool:
@@ -122,8 +127,7 @@ def parts_of(result: Any, *, await_jobs: bool = False) -> Iterator[Any]:
                 seen.add(id(part))
                 yield part
                 if isinstance(part, Success):
-                    # The report itself reads next items that come from an iterator.
-                    below += [part.output, None if isinstance(part.next_items, Iterator) else part.next_items]
+                    below += [part.output, None if _is_used_up(part.next_items) else part.next_items]
                 elif isinstance(part, dict | list | tuple | set | frozenset | deque):
                     below += part.values() if isinstance(part, dict) else part
                 elif await_jobs and isinstance(part, Future):

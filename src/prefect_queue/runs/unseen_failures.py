@@ -58,7 +58,8 @@ class Failures:
         if not unseen:
             return
         worst = gravest(failed[future] for future in unseen)
-        if internals.futures_in(result, failed):
+        is_beside_other_work = self._was_given_a_state() and not isinstance(result, State)
+        if internals.futures_in(result, failed) and not is_beside_other_work:
             raise worst
         if error is None and self._knew_of_one() and not isinstance(worst, BusinessError):
             raise NotDone(f"The handler went on after a task's {type(worst).__name__}: {worst}")
@@ -71,9 +72,7 @@ class Failures:
 
     def refuse_retry_of_cut_off(self, error: Exception | None, result: Any = None) -> None:
         """Raises if a system failure would repeat work that timed out, though the handler saw that."""
-        if is_cut_off(error) or not (
-            self._work.timed_out_runs or any(map(is_cut_off, self._failed.values()))
-        ):
+        if is_cut_off(error) or not self._has_cut_off_work():
             return
         returned = [self._failed[future] for future in internals.futures_in(result, self._failed)]
         for part in parts_of(result):
@@ -97,10 +96,18 @@ class Failures:
                 future = self._skipped[future]
         return found
 
+    def _was_given_a_state(self) -> bool:
+        return any("returned" in self._looks[future] for future in self._failed)
+
+    def _has_cut_off_work(self) -> bool:
+        """Also a task that the handler gave up waiting for, and whose outcome it never saw."""
+        gave_up = any("too early" in each and not _BY_THE_HANDLER & each for each in self._looks.values())
+        return bool(gave_up or self._work.timed_out_runs or any(map(is_cut_off, self._failed.values())))
+
     def _knew_of_one(self) -> bool:
         """Whether the handler may have met a failure and gone on to pay, which a retry would do again."""
         work, looks = self._work, [self._looks[future] for future in self._failed]
-        if any("returned" in each for each in looks):
+        if self._was_given_a_state():
             return True
         if not self._skips:
             return False

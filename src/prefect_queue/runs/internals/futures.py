@@ -97,6 +97,7 @@ def looks_at(future: PrefectFuture[Any]) -> set[str]:
     """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code.
 
     "returned" says that a call has given its state to the user's code, which may have checked only its type.
+    "too early" says that a wait for it has timed out.
     """
     looks: set[str] = vars(future).setdefault("_looks", set())
     return looks
@@ -221,6 +222,8 @@ def _note_look(original: Callable[..., Any], future: PrefectFuture[Any], name: s
     value = original(future, name)
     if name == "result":
         return partial(_look, future, name, value)
+    if name == "wait" and _is_users(sys._getframe(2)):
+        return partial(_look, future, name, value)
     if name == "state":
         reader = sys._getframe(2)  # Beyond `patch`.
         return _look(future, "own state" if _is_users(reader) else "state", lambda: value)
@@ -237,6 +240,8 @@ def _look(future: PrefectFuture[Any], name: str, read: Callable[..., Any], *args
     finally:
         if future._final_state:
             looks_at(future).add(name)
+        elif name in ("result", "wait"):
+            looks_at(future).add("too early")
 
 
 def hand_over(result: Any) -> Any:
