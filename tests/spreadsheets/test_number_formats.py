@@ -211,6 +211,17 @@ def test_only_a_queued_cell_that_agrees_tells_a_typed_currency(csv_file, name, t
     assert [fault.row for fault in read(csv_file(rows), fields=fields).faults] == [3] * is_asked
 
 
+@pytest.mark.parametrize(("code", "is_asked"), [("INR", True), ("EUR", True), ("MXN", False)])
+def test_a_sign_fits_only_a_header_whose_currency_is_written_with_it(csv_file, code, is_asked):
+    rows = [["numero", f"monto {code}"], ["F-1", "1.50"], ["F-2", "$230.00"], ["F-3", "7.00"]]
+    assert [fault.row for fault in read(csv_file(rows)).faults] == [3] * is_asked
+
+
+def test_converted_amounts_may_stand_beside_their_original_currency(csv_file):
+    rows = [["numero", "moneda", "monto"], ["F-1", "EUR", "1.50 €"], ["F-2", "USD", "230.10 €"]]
+    assert values(csv_file(rows)) == [["F-1", "EUR", 1.5], ["F-2", "USD", 230.1]]
+
+
 def test_a_currency_that_the_header_names_is_no_other(csv_file):
     rows = [["F-1", "1.50"], ["F-2", "230.00 USD"], ["F-3", "7.00"]]
     assert [fault.row for fault in read(csv_file([["numero", "monto"], *rows])).faults] == [3]

@@ -10,6 +10,14 @@ from prefect_queue.spreadsheets.table import Column, Table
 from prefect_queue.spreadsheets.values.numbers import currency_of
 
 _CURRENCY = words_of("currency curr ccy moneda divisa devise moeda valuta wahrung")
+_CODE = re.compile("[A-Z]{3}")
+_WRITTEN_WITH = {
+    "$": "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP BRL",
+    "¥": "JPY CNY",
+    "₹": "INR",
+    "€": "",  # Their codes are read as the sign.
+    "£": "",
+}
 _PARTS_OF_HEADER = re.compile(r"[\s()\[\]_,]+")
 
 
@@ -24,14 +32,8 @@ def in_other_currency(
         return set()
     usual, others = _usual(table, column, shown, units), [each for each in used if each is not column]
 
-    def is_odd(index: int) -> bool:
-        told = next(filter(None, (_currency_in(each, index) for each in others)), None)
-        if told is None:
-            return shown[index] != usual
-        return index in typed and told != typed[index] and _is_exact(told) and _is_exact(typed[index])
-
-    # Where the column has no odd amount, a row's own currency can contradict only one that is typed.
-    return set(filter(is_odd, (index for index in shown if shown[index] != usual or index in typed)))
+    odd = (index for index, currency in shown.items() if currency != usual)
+    return {index for index in odd if not any(_tells(each, index, shown[index]) for each in others)}
 
 
 def _usual(table: Table, column: Column, shown: dict[int, str], units: Mapping[Cell, str]) -> str | None:
@@ -47,18 +49,16 @@ def _usual(table: Table, column: Column, shown: dict[int, str], units: Mapping[C
 
 
 def _may_be_same(known: str, shown: str) -> bool:
-    """Under "Amount USD", $ is that dollar."""
-    return known == shown or (known.isalpha() and not _is_exact(shown))
+    """Under "Amount USD", $ is that dollar. A local sign such as kr is taken to fit any code."""
+    if shown in _WRITTEN_WITH:
+        return known == shown or known in _WRITTEN_WITH[shown].split()
+    return known == shown or bool(_CODE.fullmatch(known) and not _CODE.fullmatch(shown))
 
 
-def _is_exact(currency: str) -> bool:
-    """Many countries write $ or ¥."""
-    return currency in ("€", "£") or (len(currency) == 3 and currency.isupper() and currency.isalpha())
-
-
-def _currency_in(column: Column, index: int) -> str | None:
-    """A code or a sign in any column, or a name such as "dólares" in one that is headed as the currency."""
+def _tells(column: Column, index: int, shown: str) -> bool:
+    """By a code or a sign in any column, or by a name such as "dólares" in one that is headed as the currency."""
     if type(cell := column.cells[index]) is not str:
-        return None
-    is_named = not any(map(str.isdigit, cell)) and words_of(fold(column.name)) & _CURRENCY
-    return currency_of(cell) or (cell if is_named else None)
+        return False
+    if told := currency_of(cell):
+        return _may_be_same(told, shown) or _may_be_same(shown, told)
+    return not any(map(str.isdigit, cell)) and bool(words_of(fold(column.name)) & _CURRENCY)
