@@ -563,3 +563,31 @@ def test_a_waiting_item_whose_row_is_now_skipped_is_listed(store, send):
         "0 added, 0 already there, 1 left out but still to run",
     )
     assert any(note.endswith("prefect-queue cancel q F-2") for note in summary.notes)
+
+
+def test_a_skipped_row_is_listed_though_the_save_dropped_its_zeros(send):
+    send("0999;31/01/2026;5;a\n1000;31/01/2026;7;a\n", reference="numero", skip_where=["nota=pagada"])
+    assert send("999;31/01/2026;5;pagada\n1000;31/01/2026;7;a\n").still_waiting == ["0999"]
+
+
+def test_a_command_that_cancels_only_some_says_so(send):
+    rows = "".join(f"F-{n};31/01/2026;{n};a\n" for n in range(101))
+    send(rows, reference="numero", skip_where=["nota=pagada"])
+    assert any(
+        "the first 100, and dispatch again" in note for note in send(rows.replace(";a", ";pagada")).notes
+    )
+
+
+def test_first_fields_and_a_new_type_also_hold_for_a_similar_set(store, send):
+    send("F-1;31/01/2026;5.10;a\n", reference="numero")
+    send("F-2;31/01/2026;6.10;a;x\n", WIDER, fields=["lote=importe"], types=["importe=text"])
+    send("F-3;31/01/2026;7.10;a\n")
+    assert store.find_item("q", "F-3").specific_content == {"lote": "7.10"}
+
+
+def test_a_column_is_skipped_by_whichever_near_set_knows_it(send):
+    other = WIDER.replace("extra", "otra")
+    send("F-1;31/01/2026;5;a;x\n", other, reference="numero")
+    send("F-2;31/01/2026;6;a;x\n", WIDER, skip_where=["extra=pagada"])
+    send("F-3;31/01/2026;7;a;x\n", other)
+    assert send("F-4;31/01/2026;8;a;pagada;x\n", WIDER.strip() + ";otra\n").added == 0

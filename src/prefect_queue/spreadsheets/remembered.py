@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from prefect_queue.core.messages import Command, Mention, Message
@@ -61,6 +62,9 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_
     if entry is None:
         return _with_similar(entries, source, found)
     remembered = _fitted(entry.options, found.table, given)
+    if skipped := _skipped_in_new_columns(entries, found._replace(entry=entry)):
+        own = ReadOptions(skip_where=remembered.get("skip_where", ())).skip_patterns()
+        remembered["skip_where"] = [f"{column}={text}" for column, text in (*own, *skipped)]
     if given.model and _only_respells(entry):
         del remembered["fields"]
     if remembered.get("reference") is False and found._replace(entry=entry).gone_columns:
@@ -77,6 +81,14 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_
             forget = Command(("forget", queue_name, str(entry.id)))
             raise NotHere(Message(error.message, hint, forget), error.option) from None
     return found._replace(options=options, entry=entry)
+
+
+def _skipped_in_new_columns(entries: list[Remembered], found: Recall) -> list[tuple[str, str]]:
+    """Another set that is near enough may know a column which the nearest lacks."""
+    new = set(map(fold, found.new_columns))
+    near = (entry for entry in entries if new and entry_for([entry], found.columns))
+    skipped = (ReadOptions(skip_where=entry.options.get("skip_where", ())).skip_patterns() for entry in near)
+    return [pattern for pattern in dict.fromkeys(chain(*skipped)) if fold(pattern[0]) in new]
 
 
 def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> Recall:

@@ -60,15 +60,22 @@ def _in_question(options: Options, before: Options, now: Options) -> Options:
 
 
 def _added(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
-    """New rows to skip and new columns for scheduling or files hold wherever the column is."""
+    """What is said of a column for the first time holds wherever that column is, and so does its new type."""
     if GROUP in map(fold, options.get("types", {})):
         columns = columns | {GROUP}
-    new = (name for name in NAME_A_COLUMN if name in now and name not in before and name not in options)
-    added = {name: now[name] for name in new if fold(now[name]) in columns}
+    new = now.keys() & {"fields", "lines", *NAME_A_COLUMN} - before.keys() - options.keys()
+    added = {name: now[name] for name in new if columns.issuperset(map(fold, _columns_in(name, now[name])))}
+    if types := options.get("types"):
+        retyped = (name for name in types if types[name] == before.get("types", {}).get(name))
+        added["types"] = types | {name: now["types"].get(name, types[name]) for name in retyped}
     known = {*_skipped(before), *(own := _skipped(options))}
     if more := [each for each in _skipped(now) if each not in known and fold(each[0]) in columns]:
         added["skip_where"] = [f"{column}={text}" for column, text in (*own, *more)]
     return added
+
+
+def _columns_in(name: str, value: Any) -> list[str]:
+    return [value] if name in NAME_A_COLUMN else ReadOptions(**{name: value}).named_columns()
 
 
 def _skipped(options: Options) -> list[tuple[str, str]]:
