@@ -13,6 +13,7 @@ import pytest
 from prefect import allow_failure, flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import UnfinishedRun
+from prefect.futures import wait
 from prefect.states import Cancelled, Crashed, Failed
 from prefect.transactions import CommitMode, transaction
 
@@ -539,6 +540,22 @@ def gives_up_and_raises(item):
     raising()
 
 
+def gives_up_on_several(item):
+    if wait([slow_payment()], timeout=0.05).not_done:
+        raising()
+
+
+def gives_up_on_a_list(item):
+    with suppress(TimeoutError):
+        task(lambda seconds: time.sleep(seconds)).map([0.5]).result(timeout=0.05)
+    raising()
+
+
+def gives_up_polling(item):
+    if not slow_payment().state.is_final():
+        raising()
+
+
 def gives_up_on_a_thread_and_reports_text(item):
     try:
         ThreadPoolExecutor().submit(time.sleep, 0.5).result(timeout=0.05)
@@ -547,7 +564,15 @@ def gives_up_on_a_thread_and_reports_text(item):
 
 
 @pytest.mark.parametrize(
-    "handler", [gives_up_and_returns_failed, gives_up_and_raises, gives_up_on_a_thread_and_reports_text]
+    "handler",
+    [
+        gives_up_on_several,
+        gives_up_on_a_list,
+        gives_up_polling,
+        gives_up_and_returns_failed,
+        gives_up_and_raises,
+        gives_up_on_a_thread_and_reports_text,
+    ],
 )
 def test_work_that_the_handler_gave_up_waiting_for_is_not_retried(store, handler):
     item = perform(store, handler)

@@ -9,7 +9,7 @@ from prefect_queue.core.items import QueueItem
 from prefect_queue.core.reports import Report, abandonment_report, failure_report
 
 _NOT_STARTED = "The handler never started: "
-_PREFECTS_TIMEOUTS = ("TaskRunTimeoutError", "FlowRunTimeoutError")
+_PREFECTS_TIMEOUTS = ("TaskRunTimeoutError", "FlowRunTimeoutError", "_WaitTimeoutError")
 _LOST_PROCESSES = ("BrokenProcessPool", "CrashedRun", "CancelledRun")
 _THREAD_RUNNERS = {"asyncio.threads", "anyio.to_thread"}
 _HTTP_TRANSPORTS = ("httpcore", "urllib3")

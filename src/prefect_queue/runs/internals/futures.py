@@ -15,7 +15,13 @@ from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import UpstreamTaskError
 from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
-from prefect.futures import PrefectConcurrentFuture, PrefectFuture, PrefectFutureList, PrefectTaskRunFuture
+from prefect.futures import (
+    DoneAndNotDoneFutures,
+    PrefectConcurrentFuture,
+    PrefectFuture,
+    PrefectFutureList,
+    PrefectTaskRunFuture,
+)
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 
 from prefect_queue.performer.failures import is_cut_off
@@ -78,6 +84,7 @@ def install() -> None:
         patch(engine, "result", lambda original, *args, **kwargs: hand_over(original(*args, **kwargs)))
     for async_engine in (AsyncFlowRunEngine, AsyncTaskRunEngine):
         patch(async_engine, "result", _hand_over_async)
+    patch(DoneAndNotDoneFutures, "__new__", _note_end_of_wait)
     patch(PrefectFutureList, "result", _note_look_at_list)
     for flow_engine, task_engine in (
         (FlowRunEngine, SyncTaskRunEngine),
@@ -97,7 +104,7 @@ def looks_at(future: PrefectFuture[Any]) -> set[str]:
     """What has been read since the future ended: "result", "state" by Prefect, or "own state" by the user's code.
 
     "returned" says that a call has given its state to the user's code, which may have checked only its type.
-    "too early" says that a wait for it has timed out.
+    "too early" says that a wait for it has timed out, or that the user's code has found it unfinished.
     """
     looks: set[str] = vars(future).setdefault("_looks", set())
     return looks
@@ -209,6 +216,7 @@ def _note_look_at_list(original: Callable[..., Any], futures: Any, *args: Any, *
         return original(futures, *args, **kwargs)
     except Exception as error:
         _answer(futures, type(error))
+        _note_unfinished(futures if isinstance(error, TimeoutError) else [])
         raise
 
 
@@ -223,7 +231,7 @@ def _note_look(original: Callable[..., Any], future: PrefectFuture[Any], name: s
     if name == "result":
         return partial(_look, future, name, value)
     if name == "wait" and _is_users(sys._getframe(2)):
-        return partial(_look, future, name, value)
+        return partial(_wait, future, value)
     if name == "state":
         reader = sys._getframe(2)  # Beyond `patch`.
         return _look(future, "own state" if _is_users(reader) else "state", lambda: value)
@@ -236,11 +244,30 @@ def _is_users(frame: FrameType) -> bool:
 
 def _look(future: PrefectFuture[Any], name: str, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
-        return read(*args, **kwargs)
+        value = read(*args, **kwargs)
+        _note_unfinished([future] if name == "own state" else [])
+        return value
+    except TimeoutError:
+        _note_unfinished([future])
+        raise
     finally:
         if future._final_state:
             looks_at(future).add(name)
-        elif name in ("result", "wait"):
+
+
+def _wait(future: PrefectFuture[Any], wait: Callable[..., None], timeout: float | None = None) -> None:
+    wait(timeout)
+    _note_unfinished([] if timeout is None else [future])
+
+
+def _note_end_of_wait(original: Callable[..., Any], kind: type, done: Any, not_done: Any) -> Any:
+    _note_unfinished(not_done)
+    return original(kind, done, not_done)
+
+
+def _note_unfinished(futures: Iterable[PrefectFuture[Any]]) -> None:
+    for future in futures:
+        if not future._final_state:
             looks_at(future).add("too early")
 
 
