@@ -217,6 +217,21 @@ def test_a_sign_fits_only_a_header_whose_currency_is_written_with_it(csv_file, c
     assert [fault.row for fault in read(csv_file(rows)).faults] == [3] * is_asked
 
 
+@pytest.mark.parametrize(
+    ("header", "told", "amount", "is_asked"),
+    [
+        ("monto USD", None, "R$ 230.00", True),
+        ("monto BRL", None, "R$ 230.00", False),
+        ("monto_eur", None, "$230.00", True),
+        ("monto", "USD", "€230.00", True),
+        ("monto", "Euro", "€230.00", False),
+    ],
+)
+def test_a_typed_sign_is_held_against_the_header_and_the_row(csv_file, header, told, amount, is_asked):
+    rows = [["numero", "moneda", header], ["F-1", told, "1.50"], ["F-2", told, amount], ["F-3", told, "7.00"]]
+    assert [fault.row for fault in read(csv_file(rows)).faults] == [3] * is_asked
+
+
 def test_converted_amounts_may_stand_beside_their_original_currency(csv_file):
     rows = [["numero", "moneda", "monto"], ["F-1", "EUR", "1.50 €"], ["F-2", "USD", "230.10 €"]]
     assert values(csv_file(rows)) == [["F-1", "EUR", 1.5], ["F-2", "USD", 230.1]]

@@ -591,3 +591,22 @@ def test_a_column_is_skipped_by_whichever_near_set_knows_it(send):
     send("F-2;31/01/2026;6;a;x\n", WIDER, skip_where=["extra=pagada"])
     send("F-3;31/01/2026;7;a;x\n", other)
     assert send("F-4;31/01/2026;8;a;pagada;x\n", WIDER.strip() + ";otra\n").added == 0
+
+
+def test_the_fields_of_a_narrower_file_drop_no_column_of_the_usual_ones(store, send):
+    send("F-1;31/01/2026;5;a;JPY\n", WIDER, reference="numero")
+    send("F-2;31/01/2026;6;a\n", fields=["numero", "importe:number"])
+    send("F-3;31/01/2026;7;a;JPY\n", WIDER)
+    assert last(store)[-1] == "JPY"
+
+
+@pytest.mark.parametrize("more", [";otra", ";a;b;c"])
+def test_a_column_keeps_its_meaning_whichever_set_was_used_last(store, send, more):
+    header = HEADER.strip() + ";extra;desde"
+    send("F-1;31/01/2026;5;a\n", reference="numero")
+    send("F-2;31/01/2026;6;a;x;\n", header + "\n", skip_where=["extra=pagada"], defer_until="desde")
+    send("F-3;31/01/2026;7;a\n")
+    rest = ";x" * more.count(";")
+    rows = f"F-4;31/01/2026;8;a;pagada;{rest}\nF-5;31/01/2026;9;a;x;2040-06-01{rest}\n"
+    assert send(rows, f"{header}{more}\n", reference="numero").added == 1
+    assert store.find_item("q", "F-5").defer_until.year == 2040

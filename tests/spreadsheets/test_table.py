@@ -883,3 +883,10 @@ def test_a_comment_under_no_title_does_not_make_its_row_the_header(saved, text, 
 def test_in_an_unknown_language_that_header_is_asked_for(saved, text):
     with pytest.raises(SpreadsheetError, match="say where the header is"):
         read(saved(text), reference=False)
+
+
+@pytest.mark.parametrize("label", ["Balance due", "Net payable", "Neto a pagar"])
+def test_what_is_to_be_paid_is_no_line(csv_file, label):
+    rows = [["F-1", "Alfa", "Papel", 10.5], [None, None, "Tinta", 11.25], [None, None, label, 21.75]]
+    path = csv_file([["numero", "proveedor", "concepto", "monto"], *rows, ["F-2", "Beta", "Clips", 5]])
+    assert read(path, reference="numero", lines=["concepto", "monto"]).left_out[0].row == 4

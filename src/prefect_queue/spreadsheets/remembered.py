@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 
 from prefect_queue.core.messages import Command, Mention, Message
@@ -62,9 +61,9 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_
     if entry is None:
         return _with_similar(entries, source, found)
     remembered = _fitted(entry.options, found.table, given)
-    if skipped := _skipped_in_new_columns(entries, found._replace(entry=entry)):
-        own = ReadOptions(skip_where=remembered.get("skip_where", ())).skip_patterns()
-        remembered["skip_where"] = [f"{column}={text}" for column, text in (*own, *skipped)]
+    if of_new_columns := _said_of(found._replace(entry=entry).new_columns, entries, found):
+        own = ReadOptions(skip_where=remembered.get("skip_where", ()))
+        remembered = of_new_columns | remembered | {"skip_where": _merged(of_new_columns, own).skip_where}
     if given.model and _only_respells(entry):
         del remembered["fields"]
     if remembered.get("reference") is False and found._replace(entry=entry).gone_columns:
@@ -83,27 +82,26 @@ def recall(entries: list[Remembered], source: Source, given: ReadOptions, queue_
     return found._replace(options=options, entry=entry)
 
 
-def _skipped_in_new_columns(entries: list[Remembered], found: Recall) -> list[tuple[str, str]]:
-    """Another set that is near enough may know a column which the nearest lacks."""
-    new = set(map(fold, found.new_columns))
-    near = (entry for entry in entries if new and entry_for([entry], found.columns))
-    skipped = (ReadOptions(skip_where=entry.options.get("skip_where", ())).skip_patterns() for entry in near)
-    return [pattern for pattern in dict.fromkeys(chain(*skipped)) if fold(pattern[0]) in new]
+def _said_of(columns: list[str], entries: list[Remembered], found: Recall) -> dict[str, Any]:
+    """How the sets that are like the file skip and schedule by these of its columns. The latest set decides."""
+    names, said = set(map(fold, columns)), dict[str, Any]()
+    alike = (each for each in entries if has_most_of(each, found.columns))
+    for options in reversed([_merged(entry.options, ReadOptions()) for entry in alike] if names else []):
+        said |= {
+            name: column for name in NAME_A_COLUMN if fold(column := getattr(options, name) or "") in names
+        }
+        if skipped := [
+            f"{column}={text}" for column, text in options.skip_patterns() if fold(column) in names
+        ]:
+            said["skip_where"] = list(dict.fromkeys([*said.get("skip_where", ()), *skipped]))
+    return said
 
 
 def _with_similar(entries: list[Remembered], source: Source, found: Recall) -> Recall:
     """A report whose layout has changed a lot is still skipped and scheduled by the columns that it has kept."""
-    names = set(map(fold, found.columns))
     if (similar := next((entry for entry in entries if has_most_of(entry, found.columns)), None)) is None:
         return found
-    earlier = _merged(similar.options, ReadOptions())
-    kept: dict[str, Any] = {
-        name: column for name in NAME_A_COLUMN if (column := getattr(earlier, name)) and fold(column) in names
-    }
-    kept["skip_where"] = [
-        f"{column}={text}" for column, text in earlier.skip_patterns() if fold(column) in names
-    ]
-    options = _merged(kept, found.options)
+    options = _merged(_said_of(found.columns, entries, found), found.options)
     if options.skip_where != found.options.skip_where:
         found = _find(source, options)
     return found._replace(options=options, similar=similar)

@@ -27,7 +27,10 @@ def brought_up_to_date(entries: list[Remembered], found: Recall, now: Options) -
     for entry in entries:
         columns = set(map(fold, entry.columns))
         if columns != set(map(fold, found.columns)) and entry_for([entry], found.columns):
-            options = _in_question(entry.options, before, now) | _added(entry.options, before, now, columns)
+            added = _added(entry.options, before, now, columns)
+            if not columns.issubset(map(fold, found.columns)):
+                added.pop("fields", None)  # Nobody has chosen to leave out the columns that this file lacks.
+            options = _in_question(entry.options, before, now) | added
             if options != entry.options:
                 yield replace(entry, options=options)
 

@@ -65,7 +65,10 @@ def _unread(visit: Visit, path: Path, given: ReadOptions, error: SpreadsheetErro
         with suppress(SpreadsheetError):
             shown["sheet"] = sheet.in_question(sheet.whole_sheet(path, given, error), None, error)
         return shown
-    shown["offers"] = offered_by(error.message, found.options.to_json())
+    # What the queue has put in question is in force only once it is given again.
+    unsure = found.entry.options.get("in_question", ()) if found.entry else ()
+    in_force = {name: value for name, value in found.options.to_json().items() if name not in unsure}
+    shown["offers"] = offered_by(error.message, in_force)
     return shown | {"sheet": sheet.in_question(found.table, found.options, error), "options": found.options}
 
 

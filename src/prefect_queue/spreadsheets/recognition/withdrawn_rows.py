@@ -8,7 +8,7 @@ from prefect_queue.spreadsheets.faults import listed
 from prefect_queue.spreadsheets.reader import Reading
 from prefect_queue.spreadsheets.recognition.respelled_rows import twins_in_queue
 
-_WILL_RUN = (Status.NEW, Status.IN_REVIEW)
+_WILL_RUN = (Status.NEW, Status.IN_REVIEW, Status.IN_PROGRESS)
 _IN_A_COMMAND = 100
 """Windows limits the length of a command."""
 

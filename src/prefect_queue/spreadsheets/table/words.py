@@ -17,7 +17,7 @@ _TOTAL = re.compile(
 TOTAL_OR_BALANCE = re.compile(rf"\b(?:{_TOTAL.pattern}|solde|balance|forward)\b|saldo\b", re.IGNORECASE)
 _STARTS_OR_ENDS = re.compile(rf"^\W*(?:{_TOTAL.pattern})\b(?![-.]\w)|\s(?:{_TOTAL.pattern})\W*$")
 _ALONE = re.compile(
-    r"\*[* ]*|\W*(?:a pagar|base(?: imponible)?|amount due"
+    r"\*[* ]*|\W*(?:(?:neto |importe )?a pagar|base(?: imponible)?|(?:amount|balance|net) (?:due|payable)"
     r"|(?:(?:n\w*\W* de|number of) )?(?:registros|filas|facturas|recuento|rows|records|invoices|payments|count))\W*"
 )
 _QUALIFIERS = words_of(
