@@ -262,3 +262,13 @@ def test_a_subflows_own_retry_still_skips_its_finished_steps(store):
     flow(lambda: process_queue(queue, pay_and_notify, store=store))()
     assert steps == ["paid", "notified", "notified"]
     assert statuses(store, queue) == {"A": "successful"}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("receipt", "AABB"), ("{flow_run.id}", "AABB"), ("{parameters[reference]}", "AB")]
+)
+def test_a_results_name_is_a_cache_key_only_if_it_is_the_calls_own(store, ran, name, expected):
+    queue = new_queue(store, "AB")
+    pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
+    flow(lambda: process_queue(queue, lambda item: [pay(item.reference) for _ in "12"], store=store))()
+    assert "".join(ran) == expected

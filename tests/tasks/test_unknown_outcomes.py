@@ -13,7 +13,7 @@ import pytest
 from prefect import allow_failure, flow, task, task_runners
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import UnfinishedRun
-from prefect.futures import wait
+from prefect.futures import as_completed, wait
 from prefect.states import Cancelled, Crashed, Failed
 from prefect.transactions import CommitMode, transaction
 
@@ -406,7 +406,7 @@ OPTIONAL_STEPS = {
     "state of a chain": (lambda: ((last := chain(2)).wait(), last.state), "failed"),
     "two inputs": (lambda: failing(0).submit(two_failures()).result(), "failed"),
     "state of a call": (lambda: failing(0)(chain(1), return_state=True), "failed"),
-    "allowed to fail": (lambda: failing(0)(allow_failure(chain(2))), "failed"),
+    "allowed to fail": (lambda: (failing(0)(allow_failure(chain(1))), chain(2)), "failed"),
     "subflow": (lambda: flow(lambda: chain(2))(), "failed"),
     "subflow's state": (lambda: flow(lambda: chain(2))(return_state=True), "failed"),
     "subflow's own error": (lambda: flow(lambda: failing(0)(chain(1))["total"])(), "failed"),
@@ -551,6 +551,12 @@ def gives_up_on_a_list(item):
     raising()
 
 
+def gives_up_on_the_next_to_end(item):
+    with suppress(TimeoutError):
+        list(as_completed([slow_payment()], timeout=0.05))
+    raising()
+
+
 def gives_up_polling(item):
     if not slow_payment().state.is_final():
         raising()
@@ -569,6 +575,7 @@ def gives_up_on_a_thread_and_reports_text(item):
         gives_up_on_several,
         gives_up_on_a_list,
         gives_up_polling,
+        gives_up_on_the_next_to_end,
         gives_up_and_returns_failed,
         gives_up_and_raises,
         gives_up_on_a_thread_and_reports_text,
@@ -579,10 +586,11 @@ def test_work_that_the_handler_gave_up_waiting_for_is_not_retried(store, handler
     assert (item.status, item.attempts) == ("abandoned", 1)
 
 
-def test_a_failure_after_polling_to_the_end_is_retried(store):
+@pytest.mark.parametrize("to_the_end", [lambda each: each.result(), lambda each: wait([each]), failing(0)])
+def test_a_failure_after_polling_to_the_end_is_retried(store, to_the_end):
     def handler(item):
         (payment := slow_payment()).wait(timeout=0.05)
-        payment.result()
+        to_the_end(payment)
         raising()
 
     assert perform(store, handler).attempts == 2

@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from types import FrameType
@@ -11,6 +12,7 @@ from typing import Any
 from uuid import UUID
 from weakref import WeakValueDictionary
 
+import prefect.futures
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import UpstreamTaskError
@@ -85,6 +87,7 @@ def install() -> None:
     for async_engine in (AsyncFlowRunEngine, AsyncTaskRunEngine):
         patch(async_engine, "result", _hand_over_async)
     patch(DoneAndNotDoneFutures, "__new__", _note_end_of_wait)
+    patch(prefect.futures, "timeout_context", _note_late_wait)
     patch(PrefectFutureList, "result", _note_look_at_list)
     for flow_engine, task_engine in (
         (FlowRunEngine, SyncTaskRunEngine),
@@ -257,12 +260,26 @@ def _look(future: PrefectFuture[Any], name: str, read: Callable[..., Any], *args
 
 def _wait(future: PrefectFuture[Any], wait: Callable[..., None], timeout: float | None = None) -> None:
     wait(timeout)
+    looks_at(future).discard("too early")
     _note_unfinished([] if timeout is None else [future])
 
 
 def _note_end_of_wait(original: Callable[..., Any], kind: type, done: Any, not_done: Any) -> Any:
+    for future in done:
+        looks_at(future).discard("too early")
     _note_unfinished(not_done)
     return original(kind, done, not_done)
+
+
+@contextmanager
+def _note_late_wait(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[None]:
+    """As that of `as_completed`, which does not say for which futures it waited."""
+    try:
+        with original(*args, **kwargs):
+            yield
+    except TimeoutError:
+        _note_unfinished(future for work in works_in_hand() for future in work.futures)
+        raise
 
 
 def _note_unfinished(futures: Iterable[PrefectFuture[Any]]) -> None:

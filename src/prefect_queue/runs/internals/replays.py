@@ -4,6 +4,7 @@ import copy
 import gc
 import itertools
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from prefect import Task
 from prefect.cache_policies import DEFAULT
 from prefect.context import ContextModel, FlowRunContext
 from prefect.settings import PREFECT_TASKS_REFRESH_CACHE, temporary_settings
+from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction
 
 from prefect_queue.runs.internals import final_states, transactions
@@ -24,6 +26,7 @@ from prefect_queue.runs.internals.futures import (
     current_work,
     is_for_item_elsewhere,
     runs_with_items_elsewhere,
+    works_in_hand,
 )
 from prefect_queue.runs.internals.patching import patch
 
@@ -50,6 +53,8 @@ def install() -> None:
     """It changes nothing outside handlers and flow runs that hold items."""
     patch(type(DEFAULT), "compute_key", _key_for_one_call)
     patch(Task, "apply_async", _delay_uncached)
+    for engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
+        patch(engine, "transaction_context", _overwrite_named_result)
 
 
 def prevent_replays(context: FlowRunContext | None) -> None:
@@ -126,6 +131,17 @@ def _key_for_one_call(original: Callable[..., Any], policy: object, *args: Any, 
     if _includes_default(policy) and _has_item_in_hand():
         return uuid4().hex
     return original(policy, *args, **kwargs)
+
+
+def _overwrite_named_result(original: Callable[..., Any], engine: Any) -> Any:
+    """Prefect takes a result's file name for a cache key, so a name that items share would run the task once."""
+    task = engine.task
+    if task.result_storage_key and not task.cache_policy and task.refresh_cache is None:
+        parts = set(re.findall(r"{(\w+)", task.result_storage_key))
+        if (not parts and works_in_hand()) or (parts <= {"flow_run", "deployment"} and _has_item_in_hand()):
+            engine.task = copy.copy(task)
+            engine.task.refresh_cache = True
+    return original(engine)
 
 
 def _submit_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
