@@ -272,3 +272,27 @@ def test_a_results_name_is_a_cache_key_only_if_it_is_the_calls_own(store, ran, n
     pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
     flow(lambda: process_queue(queue, lambda item: [pay(item.reference) for _ in "12"], store=store))()
     assert "".join(ran) == expected
+
+
+@pytest.mark.parametrize("name", ["{flow_run.flow_name}", "{task_run.task_name}"])
+def test_a_name_that_subflows_share_is_no_cache_key(store, ran, name):
+    queue = new_queue(store, "AB")
+    pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
+    flow(
+        lambda: process_queue(
+            queue, flow(lambda item: pay.with_options(name=item.reference)(item.reference)), store=store
+        )
+    )()
+    assert ran == ["A", "B"]
+
+
+def test_a_name_that_the_handler_makes_for_its_item_spares_a_retry_the_payment(store, ran):
+    queue = new_queue(store, "AB", max_retries=1, retry_delay=0)
+    pay = task(lambda reference: ran.append(reference))
+
+    def handler(item):
+        pay.with_options(result_storage_key=f"{queue}-{item.reference}")(item.reference)
+        assert item.attempts == 2
+
+    flow(lambda: process_queue(queue, handler, store=store))()
+    assert (sorted(ran), store.count_items(queue, status="successful")) == (["A", "B"], 2)

@@ -536,7 +536,8 @@ def gives_up_and_returns_failed(item):
 
 
 def gives_up_and_raises(item):
-    slow_payment().wait(timeout=0.05)
+    failing(0).submit(payment := slow_payment())
+    payment.wait(timeout=0.05)
     raising()
 
 
@@ -586,7 +587,7 @@ def test_work_that_the_handler_gave_up_waiting_for_is_not_retried(store, handler
     assert (item.status, item.attempts) == ("abandoned", 1)
 
 
-@pytest.mark.parametrize("to_the_end", [lambda each: each.result(), lambda each: wait([each]), failing(0)])
+@pytest.mark.parametrize("to_the_end", [lambda each: each.result(), lambda each: wait([each])])
 def test_a_failure_after_polling_to_the_end_is_retried(store, to_the_end):
     def handler(item):
         (payment := slow_payment()).wait(timeout=0.05)

@@ -101,7 +101,7 @@ class Failures:
 
     def _has_cut_off_work(self) -> bool:
         """Also a task that the handler gave up waiting for, and whose outcome it never saw."""
-        gave_up = {"too early"} in self._looks.values()
+        gave_up = any("too early" in each and not _BY_THE_HANDLER & each for each in self._looks.values())
         return bool(gave_up or self._work.timed_out_runs or any(map(is_cut_off, self._failed.values())))
 
     def _knew_of_one(self) -> bool:
