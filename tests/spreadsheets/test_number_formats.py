@@ -222,6 +222,8 @@ def test_a_sign_fits_only_a_header_whose_currency_is_written_with_it(csv_file, c
     [
         ("monto USD", None, "R$ 230.00", True),
         ("monto BRL", None, "R$ 230.00", False),
+        ("monto€", None, "$230.00", True),
+        ("monto (in EUR.)", None, "$230.00", True),
         ("monto_eur", None, "$230.00", True),
         ("monto", "USD", "€230.00", True),
         ("monto", "Euro", "€230.00", False),

@@ -610,3 +610,10 @@ def test_a_column_keeps_its_meaning_whichever_set_was_used_last(store, send, mor
     rows = f"F-4;31/01/2026;8;a;pagada;{rest}\nF-5;31/01/2026;9;a;x;2040-06-01{rest}\n"
     assert send(rows, f"{header}{more}\n", reference="numero").added == 1
     assert store.find_item("q", "F-5").defer_until.year == 2040
+
+
+def test_a_set_that_a_respelled_header_has_replaced_does_not_come_back(send):
+    send("F-1;31/01/2026;5;a\n", reference="numero")
+    send("F-2;31/01/2026;6;a\n", HEADER.upper(), skip_where=["nota=pagada"])
+    send("F-3;31/01/2026;7;a;x\n", WIDER, deadline="fecha")
+    assert send("F-4;31/01/2026;8;pagada\n", HEADER.upper()).added == 0

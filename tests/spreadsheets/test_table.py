@@ -885,8 +885,23 @@ def test_in_an_unknown_language_that_header_is_asked_for(saved, text):
         read(saved(text), reference=False)
 
 
-@pytest.mark.parametrize("label", ["Balance due", "Net payable", "Neto a pagar"])
+@pytest.mark.parametrize("label", ["Balance due", "Net payable", "Neto a pagar", "To pay"])
 def test_what_is_to_be_paid_is_no_line(csv_file, label):
     rows = [["F-1", "Alfa", "Papel", 10.5], [None, None, "Tinta", 11.25], [None, None, label, 21.75]]
     path = csv_file([["numero", "proveedor", "concepto", "monto"], *rows, ["F-2", "Beta", "Clips", 5]])
-    assert read(path, reference="numero", lines=["concepto", "monto"]).left_out[0].row == 4
+    assert read(path, reference="numero", lines=["concepto", "monto"]).faults[-1].row == 4
+
+
+def test_a_last_instalment_is_a_line(csv_file):
+    rows = [["numero", "concepto", "monto"], ["F-1", "Deposit", 300], ["F-1", "Balance due", 700]]
+    assert len(contents(csv_file(rows), reference="numero", lines=["concepto", "monto"])[0]["lines"]) == 2
+
+
+@pytest.mark.parametrize("marks", [["pagada", None], [None, "pagada"]])
+def test_an_item_is_not_queued_in_part_for_a_mark_on_one_row(csv_file, marks):
+    rows = [["F-1", "Alfa", mark, "Papel", n] for n, mark in enumerate(marks, 5)]
+    path = csv_file(
+        [["numero", "proveedor", "estado", "concepto", "monto"], *rows, ["F-2", "Beta", None, "x", 1]]
+    )
+    (fault,) = faults(path, reference="numero", lines=["concepto", "monto"], skip_where=["estado=pagada"])
+    assert "F-1: shares its reference with a row that is skipped" in fault

@@ -205,7 +205,8 @@ def test_mixed_spellings_stop_and_then_are_bad_rows(column):
     ("kind", "cells", "expected"),
     [
         ("text", [123, 1.5, True, date(2026, 1, 31)], ["123", "1.5", "true", "2026-01-31"]),
-        ("number", [1.5, "2,5", "007", "21%"], [1.5, 2.5, 7, 0.21]),
+        ("number", [1.5, "2,5", "007"], [1.5, 2.5, 7]),
+        ("number", [0.5, "21%"], [0.5, 0.21]),
         ("integer", [3.0, "1.234,00"], [3, 1234]),
         (
             "decimal",
@@ -499,3 +500,9 @@ def test_cr_and_dr_in_the_format_of_numbers_need_a_sign(xlsx):
         read(path)
     assert values(path, negative="cr") == [["F-1", 100.5], ["F-2", -20]]
     assert references(read(path, negative="cr")) == unsigned
+
+
+@pytest.mark.parametrize(("bare", "rows"), [("5", [3]), ("0.05", [])])
+def test_a_percentage_is_asked_about_among_numbers_that_are_no_fractions(csv_file, bare, rows):
+    path = csv_file([["numero", "descuento"], ["F-1", bare], ["F-2", "10%"]])
+    assert [fault.row for fault in read(path, types=["descuento=number"]).faults] == rows

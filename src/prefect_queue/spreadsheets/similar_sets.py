@@ -24,8 +24,9 @@ def brought_up_to_date(entries: list[Remembered], found: Recall, now: Options) -
     """`now` is what the file's own set is to remember."""
     if found.entry is None or now == (before := found.entry.options):
         return
-    for entry in entries:
-        columns = set(map(fold, entry.columns))
+    # Of sets whose columns differ only in case, the latest counts. The oldest come first, to keep their order.
+    latest = {frozenset(map(fold, entry.columns)): entry for entry in reversed(entries)}
+    for columns, entry in sorted(latest.items(), key=lambda pair: entries.index(pair[1]), reverse=True):
         if columns != set(map(fold, found.columns)) and entry_for([entry], found.columns):
             added = _added(entry.options, before, now, columns)
             if not columns.issubset(map(fold, found.columns)):
@@ -62,7 +63,7 @@ def _in_question(options: Options, before: Options, now: Options) -> Options:
     return result
 
 
-def _added(options: Options, before: Options, now: Options, columns: set[str]) -> Options:
+def _added(options: Options, before: Options, now: Options, columns: frozenset[str]) -> Options:
     """What is said of a column for the first time holds wherever that column is, and so does its new type."""
     if GROUP in map(fold, options.get("types", {})):
         columns = columns | {GROUP}

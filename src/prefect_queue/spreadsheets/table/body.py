@@ -78,6 +78,9 @@ class _Body:
         for head in skipped.keys() - verdicts.keys():
             lines = (i for i in self._lines_below(head) if i not in skipped and i not in self._kept)
             verdicts |= {index: Doubt.HEADLESS for index in lines if index not in verdicts}
+        verdicts = (
+            dict.fromkeys(self._rest_of_skipped_items(skipped, groups), Doubt.PARTLY_SKIPPED) | verdicts
+        )
         verdicts |= dict.fromkeys(self._notes_among_rows(verdicts, skipped), Doubt.NOTE)
         left_out = dict.fromkeys(range(header.lines.start), Rule.ABOVE_HEADER) | skipped
         left_out |= {index: rule for index, rule in verdicts.items() if isinstance(rule, Rule)}
@@ -101,6 +104,8 @@ class _Body:
         table.left_out = [LeftOut(grid.name, grid.rows[index], left_out[index]) for index in sorted(left_out)]
         if groups:
             table.groups = replace(groups, cells=[groups.cells[index] for index in data])
+            if not self._uses(groups.name):
+                table.notes.append(f"The rows are in groups, and no field holds their names ({groups.name}).")
         if shown := what_is_hidden(grid, [grid.rows[index] for index in hidden if index not in left_out]):
             table.notes.append(f"{shown} Hidden cells were read like the others.")
         self._add_doubts(table, data, verdicts)
@@ -247,6 +252,21 @@ class _Body:
                 rows += [i for head in rows for i in self._lines_below(head) if i not in self._kept]
             skipped |= dict.fromkeys(rows, Rule.SKIP_WHERE)
         return skipped | {i: Rule.SKIP_ROWS for i in self._answered("skip_rows") if i in self._indexes}
+
+    def _rest_of_skipped_items(self, skipped: dict[int, Rule], groups: Column | None) -> Iterator[int]:
+        """A mark such as "paid" may be typed on one of an item's rows, and mean that line or all of them."""
+        if not (self._lines and self._keys):
+            return
+        columns = list(self._grid.columns.values())
+        keys = [columns[place] for place in self._keys] + ([groups.cells] if groups else [])
+        matched = [index for index, rule in skipped.items() if rule is Rule.SKIP_WHERE]
+        for place in set(self._places([name for name, _ in self._options.skip_patterns()])) - {*self._lines}:
+            marks = columns[place]
+            items = {tuple(key[i] for key in keys) for i in matched if marks[i] is not None and keys[0][i]}
+            blank = (
+                i for i in self._indexes if marks[i] is None and i not in skipped and i not in self._kept
+            )
+            yield from (index for index in blank if tuple(key[index] for key in keys) in items)
 
     def _lines_below(self, head: int) -> Iterator[int]:
         """The rows that rely on this one for their item's other columns, such as its supplier."""

@@ -54,6 +54,9 @@ class Doubt(Enum):
     HEADER = "could be data with odd cells, or a second line of the header"
     CONTINUATION = "could be the rest of the row above"
     HEADLESS = "continues an item whose first row is left out, and would lack its other columns"
+    PARTLY_SKIPPED = (
+        "shares its reference with a row that is skipped, so only part of its item would be queued"
+    )
     GROUPLESS = "is below a row that may be the name of its group, and would have no group"
     TITLE = "could be the title of another table"
     SHORT = "has fewer fields than all the other rows, so its values may have slipped into other columns"

@@ -18,7 +18,7 @@ _WRITTEN_WITH = {
     "€": "",  # Their codes are read as the sign.
     "£": "",
 }
-_PARTS_OF_HEADER = re.compile(r"[\s()\[\]_,/]+")
+_PARTS_OF_HEADER = re.compile(r"[A-Z]{1,2}\$|[^\W\d_]+|\S")
 _IN_ANY_CASE = {"eur": "€", "euro": "€", "euros": "€", "usd": "USD", "gbp": "£"}
 """Other codes, such as ALL and TOP, are words in lower case."""
 
@@ -32,12 +32,12 @@ def in_other_currency(
     typed = {i: found for i, cell in enumerate(column.cells) if (found := currency_of(units.get(cell, "")))}
     if not (shown := column.currencies | typed):
         return set()
-    in_header = next(filter(None, map(_named, _PARTS_OF_HEADER.split(column.name))), None)
+    in_header = next(filter(None, map(_named, _PARTS_OF_HEADER.findall(column.name))), None)
     bare = len(column.cells) - column.cells.count(None) - len(shown)
     usual = Counter(shown.values()).most_common(1)[0][0]
     if bare and (known := in_header or table.only_currency):
         usual = usual if _may_be_same(known, usual) else known
-    elif bare > len(shown) and any(map(str.isalpha, units.values())):
+    elif bare >= len(shown) and any(map(str.isalpha, units.values())):
         usual = ""  # People type their own currency's sign now and then, and a foreign one's code.
     odd = {index for index, currency in shown.items() if currency != usual}
     others = [each for each in used if each is not column]
