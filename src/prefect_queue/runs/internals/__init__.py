@@ -23,17 +23,11 @@ from prefect_queue.runs.internals.access import (
     with_code,
 )
 from prefect_queue.runs.internals.filters import Filters, filter_what_is_sent
-from prefect_queue.runs.internals.futures import (
-    Work,
-    current_work,
-    futures_in,
-    is_answered,
-    looks_at,
-    loop_work,
-)
+from prefect_queue.runs.internals.looks import futures_in, is_answered, looks_at
 from prefect_queue.runs.internals.probes import ensure_guards
 from prefect_queue.runs.internals.replays import guard_take, prevent_replays
 from prefect_queue.runs.internals.transactions import UNDONE, LaterSteps, roll_back_task
+from prefect_queue.runs.internals.works import Work, current_work, loop_work
 
 __all__ = [
     "UNDONE",

@@ -10,7 +10,7 @@ from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
 from prefect.utilities.annotations import NotSet
 
 from prefect_queue.runs.internals.access import result_in
-from prefect_queue.runs.internals.futures import hand_over
+from prefect_queue.runs.internals.looks import hand_over
 from prefect_queue.runs.internals.patching import patch
 
 

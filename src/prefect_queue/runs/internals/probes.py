@@ -27,8 +27,9 @@ from prefect.transactions import BaseTransaction, Transaction
 
 from prefect_queue.core.errors import QueueError
 from prefect_queue.runs.internals import access, final_states, futures, replays, transactions
-from prefect_queue.runs.internals.futures import Work, current_work, looks_at, loop_work
+from prefect_queue.runs.internals.looks import looks_at
 from prefect_queue.runs.internals.replays import guard_take, prevent_replays
+from prefect_queue.runs.internals.works import Work, current_work, loop_work
 
 
 @cache

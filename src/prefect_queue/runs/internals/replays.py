@@ -4,7 +4,6 @@ import copy
 import gc
 import itertools
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -17,23 +16,19 @@ from prefect import Task
 from prefect.cache_policies import DEFAULT
 from prefect.context import ContextModel, FlowRunContext
 from prefect.settings import PREFECT_TASKS_REFRESH_CACHE, temporary_settings
-from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction
 
-from prefect_queue.runs.internals import final_states, transactions
+from prefect_queue.runs.internals import final_states, named_results, transactions
 from prefect_queue.runs.internals.access import enclosing_flow_runs, parent_of
-from prefect_queue.runs.internals.futures import (
-    current_work,
-    is_for_item_elsewhere,
-    runs_with_items_elsewhere,
-    works_in_hand,
-)
 from prefect_queue.runs.internals.patching import patch
+from prefect_queue.runs.internals.works import (
+    has_item_in_hand,
+    runs_with_items_elsewhere,
+)
 
 # Starting from the clock, in microseconds, no process repeats the numbers of an earlier one.
 _numbers = itertools.count(time.time_ns() // 1000)
 _taking = threading.Lock()
-_OF_ONE_RUN = re.compile(r"{flow_run\.(?:id|name)\b")
 
 
 class _NeverRepeating(dict[str, str | int]):
@@ -53,11 +48,8 @@ class _NeverRepeating(dict[str, str | int]):
 def install() -> None:
     """It changes nothing outside handlers and flow runs that hold items."""
     patch(type(DEFAULT), "compute_key", _key_for_one_call)
-    patch(Task, "__init__", _note_new_task)
-    patch(Task, "with_options", _note_copy_of_task)
     patch(Task, "apply_async", _delay_uncached)
-    for engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
-        patch(engine, "transaction_context", _overwrite_named_result)
+    named_results.install()
 
 
 def prevent_replays(context: FlowRunContext | None) -> None:
@@ -114,15 +106,6 @@ def _known_contexts() -> WeakValueDictionary[int, ContextModel]:
     return known
 
 
-def _has_item_in_hand() -> bool:
-    """Whether the current flow run is at work on one of its many items."""
-    context, work = FlowRunContext.get(), current_work.get()
-    takes = getattr(context.task_run_dynamic_keys, "takes", ()) if context else ()
-    if is_for_item_elsewhere():
-        return True
-    return bool(work and work.shared_run is context) or any(is_held() for is_held in takes)
-
-
 def _includes_default(policy: object) -> bool:
     """`DEFAULT - "page"` only leaves out an argument that cannot be hashed, and asks for no sharing."""
     kinds, default_kinds = (set(map(type, getattr(each, "policies", ()))) for each in (policy, DEFAULT))
@@ -131,46 +114,14 @@ def _includes_default(policy: object) -> bool:
 
 def _key_for_one_call(original: Callable[..., Any], policy: object, *args: Any, **kwargs: Any) -> Any:
     """The default key is the same throughout a flow run, so `pay(120)` would run once for two invoices of 120."""
-    if _includes_default(policy) and _has_item_in_hand():
+    if _includes_default(policy) and has_item_in_hand():
         return uuid4().hex
     return original(policy, *args, **kwargs)
 
 
-def _overwrite_named_result(original: Callable[..., Any], engine: Any) -> Any:
-    """Prefect takes a result's file name for a cache key, so a name that items share would run the task once."""
-    task = engine.task
-    if task.result_storage_key and not task.cache_policy and task.refresh_cache is None and _is_shared(task):
-        engine.task = copy.copy(task)
-        engine.task.refresh_cache = True
-    return original(engine)
-
-
-def _is_shared(task: Task[..., Any]) -> bool:
-    """Whether several items would give its result the same name."""
-    name = task.result_storage_key or ""
-    if "parameters" in name or vars(task).get("_is_made_for_an_item"):
-        return False
-    return _has_item_in_hand() or bool(works_in_hand() and not _OF_ONE_RUN.search(name))
-
-
-def _note_new_task(original: Callable[..., None], task: Task[..., Any], *args: Any, **kwargs: Any) -> None:
-    """As by `with_options(result_storage_key=f"pay-{item.reference}")`, which guards against paying twice."""
-    original(task, *args, **kwargs)
-    if task.result_storage_key and (works_in_hand() or _has_item_in_hand()):
-        vars(task)["_is_made_for_an_item"] = True
-
-
-def _note_copy_of_task(original: Callable[..., Any], task: Task[..., Any], **options: Any) -> Any:
-    """A copy that only gets another name or more retries has not been given a key for the item."""
-    made = original(task, **options)
-    if made.result_storage_key == task.result_storage_key:
-        vars(made)["_is_made_for_an_item"] = vars(task).get("_is_made_for_an_item")
-    return made
-
-
 def _submit_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The same for a task that starts later, or in another process."""
-    if _has_item_in_hand() and (context := FlowRunContext.get()) and context.flow_run:
+    if has_item_in_hand() and (context := FlowRunContext.get()) and context.flow_run:
         task = copy.copy(task)
         task.refresh_cache = _includes_default(task.cache_policy) or task.refresh_cache
         vars(task)["_guards"] = _GuardsOnArrival(context.flow_run.id)
@@ -196,7 +147,7 @@ def _guard_run(flow_run_id: UUID, sender: int) -> None:
 
 def _delay_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A task worker always caches, and uses its own copy of the task. It does take the caller's settings."""
-    if not (_includes_default(task.cache_policy) and _has_item_in_hand()):
+    if not (_includes_default(task.cache_policy) and has_item_in_hand()):
         return original(task, *args, **kwargs)
     with temporary_settings({PREFECT_TASKS_REFRESH_CACHE: True}):
         return original(task, *args, **kwargs)

@@ -15,8 +15,8 @@ from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction,
 from prefect.utilities.asyncutils import run_coro_as_sync
 
 from prefect_queue.performer.failures import WorkGoesOn
-from prefect_queue.runs.internals.futures import is_for_item_elsewhere, works_in_hand
 from prefect_queue.runs.internals.patching import patch
+from prefect_queue.runs.internals.works import is_for_item_elsewhere, works_in_hand
 
 UNDONE = (
     "The handler returned, but Prefect had rolled back some of its steps, or left them uncommitted. It does so when "
