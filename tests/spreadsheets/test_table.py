@@ -889,12 +889,22 @@ def test_in_an_unknown_language_that_header_is_asked_for(saved, text):
 def test_what_is_to_be_paid_is_no_line(csv_file, label):
     rows = [["F-1", "Alfa", "Papel", 10.5], [None, None, "Tinta", 11.25], [None, None, label, 21.75]]
     path = csv_file([["numero", "proveedor", "concepto", "monto"], *rows, ["F-2", "Beta", "Clips", 5]])
-    assert read(path, reference="numero", lines=["concepto", "monto"]).faults[-1].row == 4
+    assert read(path, reference="numero", lines=["concepto", "monto"]).left_out[0].row == 4
 
 
-def test_a_last_instalment_is_a_line(csv_file):
+def test_what_is_due_is_asked_about_where_it_may_be_an_instalment(csv_file):
     rows = [["numero", "concepto", "monto"], ["F-1", "Deposit", 300], ["F-1", "Balance due", 700]]
-    assert len(contents(csv_file(rows), reference="numero", lines=["concepto", "monto"])[0]["lines"]) == 2
+    assert "looks like a total" in faults(csv_file(rows), reference="numero", lines=["concepto", "monto"])[-1]
+
+
+def test_a_mark_on_a_line_without_its_reference_is_asked_about(csv_file):
+    rows = [
+        ["numero", "estado", "concepto", "monto"],
+        ["F-1", None, "Papel", 5],
+        [None, "pagada", "Tinta", 7],
+    ]
+    options = {"reference": "numero", "lines": ["concepto", "monto"], "skip_where": ["estado=pagada"]}
+    assert "F-1: shares its reference" in faults(csv_file([*rows, ["F-2", None, "Clips", 1]]), **options)[0]
 
 
 @pytest.mark.parametrize("marks", [["pagada", None], [None, "pagada"]])

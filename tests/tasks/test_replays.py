@@ -274,13 +274,15 @@ def test_a_results_name_is_a_cache_key_only_if_it_is_the_calls_own(store, ran, n
     assert "".join(ran) == expected
 
 
-@pytest.mark.parametrize("name", ["{flow_run.flow_name}", "{task_run.task_name}"])
+@pytest.mark.parametrize("name", ["{flow_run.flow_name}", "{task_run.task_name}", "receipt"])
 def test_a_name_that_subflows_share_is_no_cache_key(store, ran, name):
     queue = new_queue(store, "AB")
     pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
     flow(
         lambda: process_queue(
-            queue, flow(lambda item: pay.with_options(name=item.reference)(item.reference)), store=store
+            queue,
+            flow(lambda item: pay.with_options(result_storage_key=pay.result_storage_key)(item.reference)),
+            store=store,
         )
     )()
     assert ran == ["A", "B"]

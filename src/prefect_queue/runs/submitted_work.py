@@ -28,6 +28,7 @@ class SubmittedWork(internals.Work):
     def __init__(self, shared_run: FlowRunContext | None, item: QueueItem | None = None) -> None:
         self.shared_run, self.futures, self.by_run = shared_run, [], {}
         self.lock_token = item.lock_token if item else None
+        self.names = (item.id, item.label) if item else ()
         self.steps = internals.LaterSteps()
         self.result: Any = None
         """What the handler returned, to be set inside an `async with` block."""

@@ -122,7 +122,7 @@ def _key_for_one_call(original: Callable[..., Any], policy: object, *args: Any, 
 def _submit_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The same for a task that starts later, or in another process."""
     if has_item_in_hand() and (context := FlowRunContext.get()) and context.flow_run:
-        task = copy.copy(task)
+        task = copy.copy(named_results.decided(task))
         task.refresh_cache = _includes_default(task.cache_policy) or task.refresh_cache
         vars(task)["_guards"] = _GuardsOnArrival(context.flow_run.id)
     return original(task, *args, **kwargs)

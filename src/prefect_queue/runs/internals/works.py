@@ -15,6 +15,8 @@ class Work:
     """What was started for one item. The guards fill it in."""
 
     shared_run: FlowRunContext | None
+    names: tuple[str, ...] = ()
+    """The item's id and label."""
     futures: list[PrefectFuture[Any]]
     by_run: dict[UUID, list[PrefectFuture[Any]]]
     """The same, under the task and each of the flow runs in which they were submitted."""

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from prefect_queue.core.messages import Mention, Message
 from prefect_queue.spreadsheets.faults import SpreadsheetError, either
-from prefect_queue.spreadsheets.grid import Grid
+from prefect_queue.spreadsheets.grid import Cell, Grid
 from prefect_queue.spreadsheets.names import OPEN_END, Area, fold
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.result_names import result_runs
@@ -262,11 +262,19 @@ class _Body:
         matched = [index for index, rule in skipped.items() if rule is Rule.SKIP_WHERE]
         for place in set(self._places([name for name, _ in self._options.skip_patterns()])) - {*self._lines}:
             marks = columns[place]
-            items = {tuple(key[i] for key in keys) for i in matched if marks[i] is not None and keys[0][i]}
+            heads = (self._head_of(index, keys[0]) for index in matched if marks[index] is not None)
+            items = {tuple(key[head] for key in keys) for head in heads if keys[0][head] is not None}
             blank = (
                 i for i in self._indexes if marks[i] is None and i not in skipped and i not in self._kept
             )
             yield from (index for index in blank if tuple(key[index] for key in keys) in items)
+
+    def _head_of(self, index: int, references: list[Cell]) -> int:
+        """A line may leave its reference to a row above. A page's foot is no line."""
+        is_line = all(self._grid.row(index)[place] is not None for place in self._lines)
+        while is_line and references[index] is None and index > self._indexes.start:
+            index -= 1
+        return index
 
     def _lines_below(self, head: int) -> Iterator[int]:
         """The rows that rely on this one for their item's other columns, such as its supplier."""

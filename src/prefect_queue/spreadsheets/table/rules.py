@@ -140,8 +140,7 @@ class Rules:
         profile, index = self._profile, row.index
         is_last = index >= profile.last_full
         if self._is_line(row) and row.names:
-            is_payable = any(words.PAYABLE.search(name.text) for name in row.names)
-            return Doubt.TOTAL if is_payable and self._sums.adds_up(index, row.numbers, least=2) else None
+            return None
         is_named = any((e.fits or e.kind == CODE) and e.place in profile.naming for e in row.entries)
         least = 2 if row.names or is_named else 1
         if (is_last or not is_named) and self._sums.adds_up(index, row.numbers, least=least):

@@ -17,11 +17,9 @@ _TOTAL = re.compile(
 TOTAL_OR_BALANCE = re.compile(rf"\b(?:{_TOTAL.pattern}|solde|balance|forward)\b|saldo\b", re.IGNORECASE)
 _STARTS_OR_ENDS = re.compile(rf"^\W*(?:{_TOTAL.pattern})\b(?![-.]\w)|\s(?:{_TOTAL.pattern})\W*$")
 _ALONE = re.compile(
-    r"\*[* ]*|\W*(?:a pagar|base(?: imponible)?|amount due"
+    r"\*[* ]*|\W*(?:(?:neto |importe )?a pagar|base(?: imponible)?|(?:amount|balance|net) (?:due|payable)|to pay"
     r"|(?:(?:n\w*\W* de|number of) )?(?:registros|filas|facturas|recuento|rows|records|invoices|payments|count))\W*"
 )
-PAYABLE = re.compile(r"\b(?:due|payable|to pay|a pagar|invoice amount|importe factura)\W*$")
-"""Such as "Balance due", which may be an invoice's total or its last instalment."""
 _QUALIFIERS = words_of(
     "general generales geral final global grand gran net neto amount importe monto due a pagar y sigue "
     "for of the de del la el por all day dia week semana month mes year ano period periodo page pagina "

@@ -181,7 +181,11 @@ class ColumnReader:
 
     def _stray_percentages(self, column: Column, spelled: dict[str, Any]) -> set[Cell]:
         """Beside 0.05, 10% is 0.1. Beside 5 it may be 10."""
-        texts = {text for text, unit in self._units.get(column.name, {}).items() if unit == "%"}
+        texts = {
+            text
+            for text, unit in self._units.get(column.name, {}).items()
+            if unit == "%" and spelled.get(text)
+        }
         others = (spelled.get(cell, cell) for cell in column.cells if cell not in texts)
         has_large = texts and any(
             isinstance(each, int | float | Decimal) and not -1 <= each <= 1 for each in others
