@@ -110,7 +110,7 @@ def test_a_larger_number_does_not_hide_a_total(rows):
     ("lines", "doubted"),
     [
         ("Bolts;2;10,50|Nuts;3;20,25|VAT;;6,46|Gross;;37,21", [5]),
-        ("Bolts;2;10,50|Freight;;5|Nuts;3;20,25|VAT;;6,46|To pay;;42,21", [6]),
+        ("Bolts;2;10,50|Freight;;5|Nuts;3;20,25|VAT;;6,46|Te betalen;;42,21", [6]),
         ("Bolts;2;10,50|Nuts;3;20,25|Net;;30,75|VAT;;6,46|Gross;;37,21", [4, 6]),
         ("Gross;;37,21|Bolts;2;10,50|Nuts;3;20,25|VAT;;6,46", [2]),
         ("Bolts;2;10,50|Nuts;3;20,25|Freight;;5|VAT;;6,46", []),
