@@ -174,6 +174,8 @@ class Stage:
         return refused
 
     def wait_for(self, condition, seconds=120):
+        if self.script.break_token_check:  # Such a run may never drain, and fails either way.
+            seconds = min(seconds, 30)
         return wait_until(lambda: self.crew.tend() or condition(), seconds)
 
     def _keep_busy(self, queue):
