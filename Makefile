@@ -51,7 +51,9 @@ test-windows: .venv/installed
 		$(patsubst %,tests/spreadsheets/test_%.py,drop_folder export formats intake reader workbook_copy) \
 		'tests/flows/test_invoice_job.py::test_the_sample_meets_every_outcome[process]'
 
+# Compiled first, as an installed copy is, so that no command is timed with its compiling.
 benchmark: .venv/installed-bench
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
