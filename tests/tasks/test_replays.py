@@ -265,27 +265,59 @@ def test_a_subflows_own_retry_still_skips_its_finished_steps(store):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("receipt", "AABB"), ("{flow_run.id}", "AABB"), ("{parameters[reference]}", "AB")]
+    ("name", "options", "expected", "last"),
+    [
+        ("receipt", {}, "A", "failed"),
+        ("{flow_run.id}", {}, "A", "failed"),
+        ("{flow_run.parameters[day]}", {}, "A", "failed"),
+        ("{parameters[reference]}", {}, "AB", "successful"),
+        ("receipt", {"refresh_cache": True}, "AB", "successful"),
+        ("receipt", {"refresh_cache": False}, "A", "successful"),
+    ],
 )
-def test_a_results_name_is_a_cache_key_only_if_it_is_the_calls_own(store, ran, name, expected):
-    queue = new_queue(store, "AB")
-    pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
-    flow(lambda: process_queue(queue, lambda item: [pay(item.reference) for _ in "12"], store=store))()
-    assert "".join(ran) == expected
+def test_a_result_that_may_be_another_items_is_not_reused(store, ran, name, options, expected, last):
+    queue = new_queue(store, "AB", max_retries=0)
+    pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}", **options)
+    flow(lambda day: process_queue(queue, lambda item: pay(item.reference), store=store))("monday")
+    assert ("".join(ran), statuses(store, queue)) == (expected, {"A": "successful", "B": last})
 
 
-@pytest.mark.parametrize("name", ["{flow_run.flow_name}", "{task_run.task_name}", "receipt"])
-def test_a_name_that_subflows_share_is_no_cache_key(store, ran, name):
-    queue = new_queue(store, "AB")
-    pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}")
-    flow(
-        lambda: process_queue(
-            queue,
-            flow(lambda item: pay.with_options(result_storage_key=pay.result_storage_key)(item.reference)),
-            store=store,
-        )
-    )()
-    assert ran == ["A", "B"]
+@pytest.mark.parametrize("name", ["{flow_run.flow_name}", "{task_run.task_name}", "receipt", "2027-01-15"])
+def test_nor_is_one_that_subflows_share(store, ran, name):
+    queue = new_queue(store, ["14", "15"], max_retries=0)
+
+    @task(result_storage_key=f"{queue}-{name}")
+    async def pay(reference):
+        ran.append(reference)
+
+    @flow
+    async def handler(item):
+        await pay(item.reference)
+
+    flow(lambda: process_queue(queue, handler, store=store))()
+    assert (ran, statuses(store, queue)) == (["14"], {"14": "successful", "15": "failed"})
+
+
+@pytest.mark.parametrize("submitted", [False, True])
+def test_a_name_that_may_be_the_items_own_never_pays_twice(store, ran, submitted):
+    queue = new_queue(store, ["2027/001"], max_retries=1, retry_delay=0)
+    pay = task(lambda: ran.append("paid"), result_storage_key=f"{queue}-2027-001")
+
+    def handler(item):
+        pay.submit().result() if submitted else pay()
+        raise ConnectionError
+
+    flow(lambda: process_queue(queue, handler, store=store))()
+    (item,) = store.list_items(queue)
+    assert (ran, item.status) == (["paid"], "failed")
+    assert "Put the item's id in that key" in str(item.exception)
+
+
+def test_such_a_task_is_not_sent_to_a_task_worker(store):
+    queue = new_queue(store, "A", max_retries=0)
+    pay = task(lambda: None, result_storage_key="receipt")
+    flow(lambda: process_queue(queue, lambda item: pay.delay(), store=store))()
+    assert "result_storage_key" in str(store.find_item(queue, "A").exception)
 
 
 def test_a_name_that_the_handler_makes_for_its_item_spares_a_retry_the_payment(store, ran):

@@ -1,7 +1,8 @@
 """Keeps a task's `result_storage_key` from answering for one item with another's result.
 
 Prefect takes that name for a cache key. One that items share would run the task once for all of them, and one
-that is an item's own rightly spares its retry a payment.
+that is an item's own rightly spares its retry a payment. Where the name does not say which it is, running the
+task could pay twice and skipping it could pay nothing, so it fails.
 """
 
 import copy
@@ -11,36 +12,53 @@ from typing import Any
 
 from prefect import Task
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
+from prefect.transactions import BaseTransaction
 
+from prefect_queue.core.errors import NotAllowed
 from prefect_queue.runs.internals.patching import patch
 from prefect_queue.runs.internals.works import has_item_in_hand, works_in_hand
 
+_OF_ONE_CALL = re.compile(r"{(?:task_run\.)?parameters\b")
 _OF_ONE_RUN = re.compile(r"{flow_run\.(?:id|name)\b")
+_PART_OF_A_DATE = re.compile(r"\d{1,4}")
 
 
 def install() -> None:
     for engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
-        patch(engine, "transaction_context", _before_looking_up)
+        patch(engine, "call_task_fn", _before_reusing)
 
 
-def decided(task: Task[..., Any]) -> Task[..., Any]:
-    """A copy that says whether it must run anew, if its result has a name and its author has not said."""
-    if not task.result_storage_key or task.cache_policy or task.refresh_cache is not None:
-        return task
-    if not (works_in_hand() or has_item_in_hand()):
-        return task
+def to_send(task: Task[..., Any]) -> Task[..., Any]:
+    """A copy for another process, which cannot tell by itself that the name is the item's own."""
     task = copy.copy(task)
-    task.refresh_cache = not _is_the_items_own(task.result_storage_key or "")
+    if _is_left_to_us(task) and _is_the_items_own(task):
+        task.refresh_cache = False
     return task
 
 
-def _is_the_items_own(key: str) -> bool:
+def refuse_if_unclear(task: Task[..., Any]) -> None:
+    if _is_left_to_us(task) and not _is_the_items_own(task):
+        raise NotAllowed(
+            f"Task {task.name} was not run: a result under its result_storage_key may be this item's or "
+            "another's. Put the item's id in that key, or give the task refresh_cache=True to always run it, "
+            "or refresh_cache=False to reuse the result."
+        )
+
+
+def _is_left_to_us(task: Task[..., Any]) -> bool:
+    is_open = task.result_storage_key and not task.cache_policy and task.refresh_cache is None
+    return bool(is_open and (works_in_hand() or has_item_in_hand()))
+
+
+def _is_the_items_own(task: Task[..., Any]) -> bool:
+    key = task.result_storage_key or ""
     is_of_its_subflow = _OF_ONE_RUN.search(key) and not has_item_in_hand()
-    names = (re.escape(name) for work in works_in_hand() for name in work.names)
-    has_its_name = any(re.search(rf"(?<![^\W_]){name}(?![^\W_])", key) for name in names)
-    return bool("parameters" in key or is_of_its_subflow or has_its_name)
+    names = (name for work in works_in_hand() for name in work.names if not _PART_OF_A_DATE.fullmatch(name))
+    has_its_name = any(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", key) for name in names)
+    return bool(_OF_ONE_CALL.search(key) or is_of_its_subflow or has_its_name)
 
 
-def _before_looking_up(original: Callable[..., Any], engine: Any) -> Any:
-    engine.task = decided(engine.task)
-    return original(engine)
+def _before_reusing(original: Callable[..., Any], engine: Any, transaction: BaseTransaction) -> Any:
+    if transaction.is_committed():
+        refuse_if_unclear(engine.task)
+    return original(engine, transaction)

@@ -1,6 +1,5 @@
 """Keeps Prefect from answering for one item with what it stored or cached for another."""
 
-import copy
 import gc
 import itertools
 import os
@@ -122,7 +121,7 @@ def _key_for_one_call(original: Callable[..., Any], policy: object, *args: Any, 
 def _submit_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The same for a task that starts later, or in another process."""
     if has_item_in_hand() and (context := FlowRunContext.get()) and context.flow_run:
-        task = copy.copy(named_results.decided(task))
+        task = named_results.to_send(task)
         task.refresh_cache = _includes_default(task.cache_policy) or task.refresh_cache
         vars(task)["_guards"] = _GuardsOnArrival(context.flow_run.id)
     return original(task, *args, **kwargs)
@@ -147,6 +146,7 @@ def _guard_run(flow_run_id: UUID, sender: int) -> None:
 
 def _delay_uncached(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A task worker always caches, and uses its own copy of the task. It does take the caller's settings."""
+    named_results.refuse_if_unclear(task)
     if not (_includes_default(task.cache_policy) and has_item_in_hand()):
         return original(task, *args, **kwargs)
     with temporary_settings({PREFECT_TASKS_REFRESH_CACHE: True}):
