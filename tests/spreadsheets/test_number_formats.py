@@ -366,3 +366,19 @@ def test_a_zero_before_the_decimals_is_no_lost_padding(tmp_path, number, shown, 
     space = b'digits="1"><number:embedded-text number:position="3"> </number:embedded-text></number:number>'
     path = rewrite(write_ods(tmp_path / "a.ods", row), rb'digits="5"/>', space, "content.xml")
     assert grid_of(path).row(0) == [cell]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+def test_a_percentage_that_only_a_format_shows_is_asked_about_among_bare_numbers(tmp_path, kind):
+    def mark(sheet):
+        for cell, code in {"B3": "0%", "B4": "0.0%", "C2": "0%", "C3": "0%", "D3": '0"%"'}.items():
+            sheet[cell].number_format = code
+
+    rows = [["F-1", 5, 1.5, 5], ["F-2", 0.1, 0.2, 10], ["F-3", 0.15, 0.3, 15]]
+    path = write_xlsx(tmp_path / "a.xlsx", [["numero", "descuento", "margen", "iva"], *rows], mark)
+    if kind != "xlsx":
+        if not shutil.which("soffice"):
+            pytest.skip("needs LibreOffice")
+        path = saved_as(path, kind)
+    assert [(fault.row, "descuento" in str(fault)) for fault in read(path).faults] == [(3, True), (4, True)]
+    assert values(path, keep_rows=[3, 4]) == rows

@@ -885,7 +885,7 @@ def test_in_an_unknown_language_that_header_is_asked_for(saved, text):
         read(saved(text), reference=False)
 
 
-@pytest.mark.parametrize("label", ["Balance due", "Net payable", "Neto a pagar", "To pay"])
+@pytest.mark.parametrize("label", ["Amount due", "Net payable", "Neto a pagar", "To pay"])
 def test_what_is_to_be_paid_is_no_line(csv_file, label):
     rows = [["F-1", "Alfa", "Papel", 10.5], [None, None, "Tinta", 11.25], [None, None, label, 21.75]]
     path = csv_file([["numero", "proveedor", "concepto", "monto"], *rows, ["F-2", "Beta", "Clips", 5]])
@@ -915,3 +915,65 @@ def test_an_item_is_not_queued_in_part_for_a_mark_on_one_row(csv_file, marks):
     )
     (fault,) = faults(path, reference="numero", lines=["concepto", "monto"], skip_where=["estado=pagada"])
     assert "F-1: shares its reference with a row that is skipped" in fault
+
+
+LINES = {"reference": "numero", "lines": ["concepto", "monto"]}
+
+
+def asked_as_totals(path):
+    return [fault.row for fault in read(path, **LINES).faults if "looks like a total" in str(fault)]
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("label", ["Amount to pay", "Net à payer", "Zu zahlen"])
+def test_a_last_line_that_sums_its_item_is_asked_about(csv_file, label, repeats):
+    rows = [["numero", "concepto", "monto"]]
+    for number, amounts in (("F-1", [100, 50]), ("F-2", [30]), ("F-3", [7, 9, 4])):
+        lines = [*zip(["Papel", "Tinta", "Clips"], amounts, strict=False), (label, sum(amounts))]
+        rows += [[number if repeats or not n else None, *line] for n, line in enumerate(lines)]
+    path = csv_file(rows)
+    assert asked_as_totals(path) == [4, 6, 10]
+    assert [len(c["lines"]) for c in contents(path, skip_where=[f"concepto={label}"], **LINES)] == [2, 1, 3]
+
+
+def test_one_item_that_adds_up_among_others_does_so_by_chance(csv_file):
+    amounts = {"F-1": [100, 200, 300], "F-2": [30, 5, 12], "F-3": [7, 9, 4]}
+    rows = [[n, *line] for n in amounts for line in zip(["Papel", "Tinta", "Clips"], amounts[n], strict=True)]
+    assert len(contents(csv_file([["numero", "concepto", "monto"], *rows]), **LINES)) == 3
+
+
+def test_a_last_instalment_that_adds_up_is_not_dropped(csv_file):
+    rows = [
+        ["F-1", "Deposit", 250],
+        [None, "On delivery", 250],
+        [None, "Balance due", 500],
+        ["F-2", "Ink", 7],
+    ]
+    assert asked_as_totals(csv_file([["numero", "concepto", "monto"], *rows])) == [4]
+
+
+@pytest.mark.parametrize(
+    "marked", [[None, "Portes", None, 12], [None, "Total", None, 150], ["F-1 Total", None, None, 150]]
+)
+def test_a_mark_beside_a_charge_or_a_total_is_asked_about(csv_file, marked):
+    rows = [
+        ["F-1", "Papel", 10, 100, None],
+        [None, "Tinta", 5, 50, None],
+        [*marked, "pagada"],
+        ["F-2", "Clips", 1, 3, None],
+    ]
+    path = csv_file([["numero", "concepto", "cantidad", "monto", "estado"], *rows])
+    fault, _ = faults(
+        path, reference="numero", lines=["concepto", "cantidad", "monto"], skip_where=["estado=pagada"]
+    )
+    assert "F-1: shares its reference" in fault
+
+
+@pytest.mark.parametrize("accounts", [["Compras", "IVA", "Proveedores"], [600, 472, 400]])
+def test_a_journals_balancing_line_is_no_total(csv_file, accounts):
+    entries = {"A-1": [1000, 210, 1210], "A-2": [700, 147, 847]}
+    rows = [[n, *line] for n in entries for line in zip(accounts, "DDH", entries[n], strict=True)]
+    path = csv_file([["numero", "cuenta", "lado", "monto"], *rows])
+    assert [
+        len(c["lines"]) for c in contents(path, reference="numero", lines=["cuenta", "lado", "monto"])
+    ] == [3, 3]

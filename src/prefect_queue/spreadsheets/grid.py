@@ -64,7 +64,7 @@ class Grid:
     head_sum_rows: set[int] = field(default_factory=set)
     links: dict[tuple[int, int], str] = field(default_factory=dict)
     sides: dict[int, dict[int, str]] = field(default_factory=dict)
-    currencies: dict[int, dict[int, str]] = field(default_factory=dict)
+    units: dict[int, dict[int, str]] = field(default_factory=dict)
     only_currency: str | None = None
     """These seven are described in `formats.layout.Layout`."""
     merged_down: list[Area] = field(default_factory=list)

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from prefect_queue.spreadsheets.formats.binary_records import XLS_BEGIN
+from prefect_queue.spreadsheets.formats.number_formats import BUILT_IN_PERCENTAGES
 
 _XLS_CODE_PAGE, _XLS_FORMAT, _XLS_STYLE = 0x42, 0x41E, 0xE0
 _XLS_FORMULA, _XLS_NUMBER, _XLS_RK, _XLS_SEVERAL_RK = 0x06, 0x203, 0x27E, 0xBD
@@ -20,7 +21,7 @@ XLSB_NUMBERS = {_XLSB_RK, _XLSB_NUMBER, _XLSB_FORMULA}
 
 
 def xls_formats(records: Iterable[tuple[int, bytes]]) -> dict[int, str]:
-    """The number format of each style that has no built-in one, from the workbook's first section."""
+    """The number format of each style that has its own or shows a percentage, from the workbook's first section."""
     codes: dict[int, str] = {}
     styles: list[int] = []
     is_unicode, encoding = True, "cp1252"
@@ -82,6 +83,7 @@ def _unpacked(rk: int) -> float:
 
 
 def _by_style(styles: list[int], codes: dict[int, str]) -> dict[int, str]:
+    codes = BUILT_IN_PERCENTAGES | codes
     return {index: codes[number] for index, number in enumerate(styles[:_MOST_STYLES]) if number in codes}
 
 

@@ -9,6 +9,7 @@ from prefect_queue.spreadsheets.formats.number_formats import (
     currency_shown,
     only_seems_a_date,
     padding_literals,
+    shows_percent,
     side_shown,
 )
 
@@ -27,12 +28,13 @@ class CellStyles(Generic[Style]):
         self.only_currency = None
         if len(set(currencies.values())) == 1:  # No two formats differ, so no amount need be looked at.
             self.only_currency, currencies = currencies.popitem()[1], {}
+        units = dict.fromkeys(filter(shows_percent, distinct), "%") | currencies
         false_dates = set(filter(only_seems_a_date, distinct))
         self.padding = {style: padding[code] for style, code in codes.items() if code in padding}
         self.sides = {style: sides[code] for style, code in codes.items() if code in sides}
-        self.currencies = {style: currencies[code] for style, code in codes.items() if code in currencies}
+        self.units = {style: units[code] for style, code in codes.items() if code in units}
         self.false_dates = {style for style, code in codes.items() if code in false_dates}
-        self.of_amounts = {*self.sides, *self.currencies, *self.false_dates}
+        self.of_amounts = {*self.sides, *self.units, *self.false_dates}
         self.all = {*self.padding, *self.of_amounts}
 
     def note(self, layout: Layout, place: Place, style: Style, number: float) -> None:
@@ -42,7 +44,7 @@ class CellStyles(Generic[Style]):
             layout.note_padding(row, column, self.padding[style])
         if style in self.sides:
             layout.sides.setdefault(column, {})[row] = self.sides[style]
-        if style in self.currencies:
-            layout.currencies.setdefault(column, {})[row] = self.currencies[style]
+        if style in self.units:
+            layout.units.setdefault(column, {})[row] = self.units[style]
         if style in self.false_dates:
             layout.corrected[place] = int(number) if number.is_integer() else number

@@ -33,8 +33,8 @@ class Layout:
     """The rows that have a zero-padding format, under their column and the text around its digits."""
     sides: dict[int, dict[int, str]] = field(default_factory=dict)
     """By column and row, the "cr" or "dr" that a number's format shows."""
-    currencies: dict[int, dict[int, str]] = field(default_factory=dict)
-    """Likewise its currency, at least in a workbook that shows several."""
+    units: dict[int, dict[int, str]] = field(default_factory=dict)
+    """Likewise its percent sign or its currency, the latter at least in a workbook that shows several."""
     only_currency: str | None = None
     """In a workbook whose formats show just one."""
     totals_rows: set[int] = field(default_factory=set)
@@ -107,7 +107,7 @@ class Layout:
         grid.hidden_rows, grid.hidden_columns = self.hidden_rows, self.hidden_columns
         grid.totals_rows, grid.sum_rows, grid.links = self.totals_rows, self.sum_rows, self.links
         grid.head_sum_rows = _rows_unless_filled_down(self.head_sums)
-        grid.sides, grid.currencies = self.sides, self.currencies
+        grid.sides, grid.units = self.sides, self.units
         grid.only_currency = self.only_currency
 
     def _complete_links(self, grid: Grid) -> None:

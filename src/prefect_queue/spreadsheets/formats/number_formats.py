@@ -4,6 +4,9 @@ import re
 
 from prefect_queue.spreadsheets.values.numbers import currency_of
 
+BUILT_IN_PERCENTAGES = {9: "0%", 10: "0.00%"}
+"""Workbooks give these by their number alone."""
+
 _FORMAT_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$-[^\]]*\]|_.|([-/ ()]|(?<=000)\.(?=000[.\\-]))|(.)')
 _LITERAL_OR_BRACKETS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _SECTION = re.compile(r'(?:"[^"]*"|\\.|[^;])+')
@@ -47,6 +50,11 @@ def side_shown(code: str) -> str | None:
             side = _SIDE.fullmatch(_NO_TEXT.sub("", section))
             sides.add(side[1].lower() if side else None)
     return sides.pop() if len(sides) == 1 else None
+
+
+def shows_percent(code: str) -> bool:
+    """A hundred times its number, which a percent sign in quotes does not."""
+    return "%" in _LITERAL_OR_BRACKETS.sub("", code[:255])
 
 
 def currency_shown(code: str) -> str | None:

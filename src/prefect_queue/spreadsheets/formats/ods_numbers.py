@@ -75,5 +75,5 @@ class OdsNumbers:
         if self._repeats > MAX_MARKS:
             raise SpreadsheetError(
                 f"{self._name} is past the limit of {MAX_MARKS:,} repeats of cells whose format adds "
-                "zeros, Cr, Dr or one of several currencies."
+                "zeros, Cr, Dr, a percent sign or one of several currencies."
             )

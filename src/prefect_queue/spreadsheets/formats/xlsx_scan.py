@@ -15,6 +15,7 @@ from prefect_queue.spreadsheets.faults import SpreadsheetError
 from prefect_queue.spreadsheets.formats.cell_styles import CellStyles
 from prefect_queue.spreadsheets.formats.formulas import Place
 from prefect_queue.spreadsheets.formats.layout import Layout
+from prefect_queue.spreadsheets.formats.number_formats import BUILT_IN_PERCENTAGES
 from prefect_queue.spreadsheets.formats.package import (
     STRICT,
     elements,
@@ -161,7 +162,7 @@ class XlsxPackage:
             yield _PREFIX.sub(rb"\1", rest) if prefixed else rest
 
     def _own_formats(self, part: str) -> dict[bytes, str]:
-        """The number format of each style that has no built-in one."""
+        """The number format of each style that has its own, or shows a percentage."""
         codes: dict[str, str] = {}
         styles: list[str] = []
         for tag, attributes in elements(self._archive, part, "numFmt", "cellXfs", "xf"):
@@ -171,6 +172,7 @@ class XlsxPackage:
                 styles.clear()
             else:
                 styles.append(attributes.get("numFmtId", "0"))
+        codes = {str(number): code for number, code in BUILT_IN_PERCENTAGES.items()} | codes
         return {b"%d" % index: codes[number] for index, number in enumerate(styles) if number in codes}
 
 

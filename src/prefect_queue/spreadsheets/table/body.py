@@ -270,9 +270,13 @@ class _Body:
             yield from (index for index in blank if tuple(key[index] for key in keys) in items)
 
     def _head_of(self, index: int, references: list[Cell]) -> int:
-        """A line may leave its reference to a row above. A page's foot is no line."""
-        is_line = all(self._grid.row(index)[place] is not None for place in self._lines)
-        while is_line and references[index] is None and index > self._indexes.start:
+        """A line or a total may leave its reference to a row above. A page's foot has no amount."""
+        kinds = [kind_of(self._grid.row(index)[place]) for place in self._lines]
+        if None in kinds and VALUE not in kinds:
+            return index
+        if type(name := references[index]) is str and words.beside_total(fold(name)) is not None:
+            index = max(index - 1, self._indexes.start)
+        while references[index] is None and index > self._indexes.start:
             index -= 1
         return index
 
@@ -317,7 +321,7 @@ class _Body:
             if self._header.titles[place] or place in self._keys or any(cell is not None for cell in kept):
                 name, short_name = self._header.names[place]
                 links = self._links(number, data) if number in linked else []
-                shown = (self._of_rows(each.get(number), data) for each in (grid.sides, grid.currencies))
+                shown = (self._of_rows(each.get(number), data) for each in (grid.sides, grid.units))
                 columns.append(Column(number, name, kept, short_name, links, merged[number], *shown))
             cells.clear()
         if not columns:

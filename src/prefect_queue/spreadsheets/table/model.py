@@ -95,8 +95,8 @@ class Column:
     """The indexes of the rows that share a cell, for each that is merged down several."""
     sides: dict[int, str] = field(default_factory=dict)
     """Under their indexes, the "cr" or "dr" that numbers show by their format."""
-    currencies: dict[int, str] = field(default_factory=dict)
-    """Likewise their currencies, in a workbook that shows several."""
+    units: dict[int, str] = field(default_factory=dict)
+    """Likewise their percent signs, and their currencies in a workbook that shows several."""
 
     @property
     def letters(self) -> str:
@@ -214,14 +214,14 @@ def joined(tables: list[Table]) -> Table:
 
 
 def _stacked(tables: list[Table], columns: list[Column | None]) -> Column:
-    whole = replace(next(filter(None, columns)), cells=[], links=[], merged=[], sides={}, currencies={})
+    whole = replace(next(filter(None, columns)), cells=[], links=[], merged=[], sides={}, units={})
     has_links = any(column and column.links for column in columns)
     for table, column in zip(tables, columns, strict=True):
         blanks, before = [None] * len(table.rows), len(whole.cells)
         if column:
             whole.merged += [range(before + rows.start, before + rows.stop) for rows in column.merged]
             whole.sides |= {before + index: side for index, side in column.sides.items()}
-            whole.currencies |= {before + index: shown for index, shown in column.currencies.items()}
+            whole.units |= {before + index: shown for index, shown in column.units.items()}
         whole.cells += column.cells if column else blanks
         if has_links:
             whole.links += column.links if column and column.links else blanks

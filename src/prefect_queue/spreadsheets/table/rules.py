@@ -15,6 +15,7 @@ from prefect_queue.spreadsheets.table.groups import group_name
 from prefect_queue.spreadsheets.table.kinds import CODE, WORDS
 from prefect_queue.spreadsheets.table.model import TOTALS, Doubt, Rule, Verdict
 from prefect_queue.spreadsheets.table.profile import DATE, FIGURES, NUMBER, Entry, Profile, Row
+from prefect_queue.spreadsheets.table.summing_lines import summing_lines
 from prefect_queue.spreadsheets.table.sums import Sums
 from prefect_queue.spreadsheets.table.suspects import Suspects
 from prefect_queue.spreadsheets.table.totals import Totals, total_label
@@ -46,7 +47,8 @@ class Rules:
                 self._verdicts[index] = verdict
                 if verdict is not Doubt.UNLIKE and verdict is not Doubt.CONTINUATION:
                     self._not_summed.add(index)
-        return self._verdicts
+        summing = summing_lines(self._profile, self._sums, self._lines, self._not_summed)
+        return dict(sorted((dict.fromkeys(summing, Doubt.TOTAL) | self._verdicts).items()))
 
     def _judge(self, row: Row) -> Verdict:
         totals, label = self._totals, total_label(row)
@@ -59,7 +61,9 @@ class Rules:
         if totals.is_balance(row):
             return Doubt.BALANCE
         if label and row.numbers:
-            return totals.by_label(row, label)
+            verdict = totals.by_label(row, label)
+            may_be_an_instalment = label.place in self._lines and "balance" in label.text
+            return Doubt.TOTAL if verdict and may_be_an_instalment else verdict
         says_total = label is not None and totals.is_just_total(row, label)
         if totals.is_without_numbers(row, label if says_total else None):
             return Doubt.TOTAL

@@ -113,8 +113,8 @@ class ColumnReader:
                     cells = [self._asked(i, doubt, c) if c in misread else c for i, c in enumerate(cells)]
         if kind != "text" and not self.as_written and (odd := self._in_other_currency(column)):
             cells = [self._asked(i, _OTHER_CURRENCY, c) if i in odd else c for i, c in enumerate(cells)]
-        if not self.as_written and (odd_texts := self._stray_percentages(column, spelled)):
-            cells = [self._asked(i, _STRAY_PERCENT, c) if c in odd_texts else c for i, c in enumerate(cells)]
+        if not self.as_written and (odd := self._stray_percentages(column, spelled)):
+            cells = [self._asked(i, _STRAY_PERCENT, c) if i in odd else c for i, c in enumerate(cells)]
         return converted(cells, kind, spelled)
 
     def settled(self) -> dict[str, Any]:
@@ -179,18 +179,17 @@ class ColumnReader:
         parts = (converted(column.cells[start : start + _CELLS_AT_ONCE], "text", spelled) for start in starts)
         return chain.from_iterable([c.text if type(c) is Broken else c for c in part] for part in parts)
 
-    def _stray_percentages(self, column: Column, spelled: dict[str, Any]) -> set[Cell]:
+    def _stray_percentages(self, column: Column, spelled: dict[str, Any]) -> set[int]:
         """Beside 0.05, 10% is 0.1. Beside 5 it may be 10."""
-        texts = {
-            text
-            for text, unit in self._units.get(column.name, {}).items()
-            if unit == "%" and spelled.get(text)
-        }
-        others = (spelled.get(cell, cell) for cell in column.cells if cell not in texts)
-        has_large = texts and any(
-            isinstance(each, int | float | Decimal) and not -1 <= each <= 1 for each in others
-        )
-        return texts if has_large else set()
+        shown = {index for index, unit in column.units.items() if unit == "%"}
+        if texts := {text for text, unit in self._units.get(column.name, {}).items() if unit == "%"}:
+            shown |= {index for index, cell in enumerate(column.cells) if cell in texts}
+        if not shown:
+            return shown
+        values = [spelled.get(cell, cell) for cell in column.cells]
+        bare = (value for index, value in enumerate(values) if index not in shown)
+        has_large = any(isinstance(each, int | float | Decimal) and not -1 <= each <= 1 for each in bare)
+        return {index for index in shown if values[index]} if has_large else set()
 
     def _in_other_currency(self, column: Column) -> set[int]:
         used = [self.table.column(field.column) for field in self.options.parsed_fields()]

@@ -27,10 +27,11 @@ def in_other_currency(
     table: Table, column: Column, units: Mapping[Cell, str], used: Iterable[Column]
 ) -> set[int]:
     """`units` has what is typed beside the column's texts. One of the `used` columns may tell the currency instead."""
-    if not (units or column.currencies):
+    formatted = {index: unit for index, unit in column.units.items() if unit != "%"}
+    if not (units or formatted):
         return set()
     typed = {i: found for i, cell in enumerate(column.cells) if (found := currency_of(units.get(cell, "")))}
-    if not (shown := column.currencies | typed):
+    if not (shown := formatted | typed):
         return set()
     in_header = next(filter(None, map(_named, _PARTS_OF_HEADER.findall(column.name))), None)
     bare = len(column.cells) - column.cells.count(None) - len(shown)

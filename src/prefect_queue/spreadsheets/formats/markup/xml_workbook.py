@@ -16,7 +16,12 @@ from prefect_queue.spreadsheets.formats.markup.sheet import (
     check_sheets,
     too_wide,
 )
-from prefect_queue.spreadsheets.formats.number_formats import currency_shown, padding_literals, side_shown
+from prefect_queue.spreadsheets.formats.number_formats import (
+    currency_shown,
+    padding_literals,
+    shows_percent,
+    side_shown,
+)
 from prefect_queue.spreadsheets.formats.strict_dates import iso_value
 from prefect_queue.spreadsheets.grid import EXACT_DIGITS, NO_RESULT, Cell, check_size
 from prefect_queue.spreadsheets.names import Area, column_letters
@@ -173,8 +178,8 @@ class _Workbook:
         padding, side, is_date = _meaning(code)
         if side:
             self._sheet.layout.sides.setdefault(self._column, {})[self._row] = side
-        if currency := currency_shown(code):
-            self._sheet.layout.currencies.setdefault(self._column, {})[self._row] = currency
+        if unit := "%" if code == "Percent" or shows_percent(code) else currency_shown(code):
+            self._sheet.layout.units.setdefault(self._column, {})[self._row] = unit
         if padding:
             self._sheet.layout.padded.setdefault((self._column, padding), array("q")).append(self._row)
         elif is_date and 0 <= number <= _LAST_DAY:
