@@ -267,16 +267,16 @@ def test_a_subflows_own_retry_still_skips_its_finished_steps(store):
 @pytest.mark.parametrize(
     ("name", "options", "expected", "last"),
     [
-        ("receipt", {}, "A", "failed"),
-        ("{flow_run.id}", {}, "A", "failed"),
-        ("{flow_run.parameters[day]}", {}, "A", "failed"),
+        ("receipt", {}, "A", "abandoned"),
+        ("{flow_run.id}", {}, "A", "abandoned"),
+        ("{flow_run.parameters[day]}", {}, "A", "abandoned"),
         ("{parameters[reference]}", {}, "AB", "successful"),
         ("receipt", {"refresh_cache": True}, "AB", "successful"),
         ("receipt", {"refresh_cache": False}, "A", "successful"),
     ],
 )
 def test_a_result_that_may_be_another_items_is_not_reused(store, ran, name, options, expected, last):
-    queue = new_queue(store, "AB", max_retries=0)
+    queue = new_queue(store, "AB", max_retries=1)
     pay = task(lambda reference: ran.append(reference), result_storage_key=f"{queue}-{name}", **options)
     flow(lambda day: process_queue(queue, lambda item: pay(item.reference), store=store))("monday")
     assert ("".join(ran), statuses(store, queue)) == (expected, {"A": "successful", "B": last})
@@ -295,7 +295,7 @@ def test_nor_is_one_that_subflows_share(store, ran, name):
         await pay(item.reference)
 
     flow(lambda: process_queue(queue, handler, store=store))()
-    assert (ran, statuses(store, queue)) == (["14"], {"14": "successful", "15": "failed"})
+    assert (ran, statuses(store, queue)) == (["14"], {"14": "successful", "15": "abandoned"})
 
 
 @pytest.mark.parametrize("submitted", [False, True])
@@ -309,7 +309,7 @@ def test_a_name_that_may_be_the_items_own_never_pays_twice(store, ran, submitted
 
     flow(lambda: process_queue(queue, handler, store=store))()
     (item,) = store.list_items(queue)
-    assert (ran, item.status) == (["paid"], "failed")
+    assert (ran, item.status) == (["paid"], "abandoned")
     assert "Put the item's id in that key" in str(item.exception)
 
 

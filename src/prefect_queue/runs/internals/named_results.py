@@ -2,7 +2,7 @@
 
 Prefect takes that name for a cache key. One that items share would run the task once for all of them, and one
 that is an item's own rightly spares its retry a payment. Where the name does not say which it is, running the
-task could pay twice and skipping it could pay nothing, so it fails.
+task could pay twice and skipping it could pay nothing, so a person must decide.
 """
 
 import copy
@@ -14,7 +14,7 @@ from prefect import Task
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
 from prefect.transactions import BaseTransaction
 
-from prefect_queue.core.errors import NotAllowed
+from prefect_queue.performer.failures import WorkGoesOn
 from prefect_queue.runs.internals.patching import patch
 from prefect_queue.runs.internals.works import has_item_in_hand, works_in_hand
 
@@ -38,7 +38,7 @@ def to_send(task: Task[..., Any]) -> Task[..., Any]:
 
 def refuse_if_unclear(task: Task[..., Any]) -> None:
     if _is_left_to_us(task) and not _is_the_items_own(task):
-        raise NotAllowed(
+        raise WorkGoesOn(
             f"Task {task.name} was not run: a result under its result_storage_key may be this item's or "
             "another's. Put the item's id in that key, or give the task refresh_cache=True to always run it, "
             "or refresh_cache=False to reuse the result."
