@@ -977,3 +977,34 @@ def test_a_journals_balancing_line_is_no_total(csv_file, accounts):
     assert [
         len(c["lines"]) for c in contents(path, reference="numero", lines=["cuenta", "lado", "monto"])
     ] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("labels", "amounts", "asked"),
+    [
+        (["Vis", "Ecrous", "Montant HT", "TVA", "Net à payer"], [100, 50, 150, 30, 180], [4, 6, 9, 11]),
+        (["Rent", "Amount to pay"], [900, 900], [3, 5]),
+        (["A-10", "B-20", "C-30"], [1, 1, 2], []),
+    ],
+)
+def test_a_label_is_asked_about_if_it_sums_in_most_items(csv_file, labels, amounts, asked):
+    rows = [
+        [f"F-{n}", label, n * amount] for n in (1, 3) for label, amount in zip(labels, amounts, strict=True)
+    ]
+    assert asked_as_totals(csv_file([["numero", "concepto", "monto"], *rows])) == asked
+
+
+def test_a_mark_on_a_name_that_starts_with_total_is_for_its_own_item(csv_file):
+    rows = [
+        ["Alfa", "Papel", 5, None],
+        ["Total Energies", "Gas", 70, "pagada"],
+        ["Total Energies", "Luz", 9, None],
+    ]
+    path = csv_file([["numero", "concepto", "monto", "estado"], *rows])
+    assert [c["numero"] for c in contents(path, skip_where=["estado=pagada"], **LINES)] == ["Alfa"]
+
+
+def test_a_totals_own_marker_skips_only_its_row(csv_file):
+    rows = [["F-1", None, "Papel", 100], [None, None, "Tinta", 50], [None, "SUM", None, 150]]
+    path = csv_file([["numero", "tipo", "concepto", "monto"], *rows])
+    assert len(contents(path, skip_where=["tipo=SUM"], **LINES)[0]["lines"]) == 2

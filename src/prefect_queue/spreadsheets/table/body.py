@@ -10,7 +10,7 @@ from itertools import pairwise
 from prefect_queue.core.messages import Mention, Message
 from prefect_queue.spreadsheets.faults import SpreadsheetError, either
 from prefect_queue.spreadsheets.grid import Cell, Grid
-from prefect_queue.spreadsheets.names import OPEN_END, Area, fold
+from prefect_queue.spreadsheets.names import OPEN_END, Area, fold, words_of
 from prefect_queue.spreadsheets.options import ReadOptions
 from prefect_queue.spreadsheets.result_names import result_runs
 from prefect_queue.spreadsheets.table import words
@@ -262,7 +262,11 @@ class _Body:
         matched = [index for index, rule in skipped.items() if rule is Rule.SKIP_WHERE]
         for place in set(self._places([name for name, _ in self._options.skip_patterns()])) - {*self._lines}:
             marks = columns[place]
-            heads = (self._head_of(index, keys[0]) for index in matched if marks[index] is not None)
+            # A mark that only says "total" is about its own row.
+            marked = (
+                i for i in matched if marks[i] is not None and not words.is_just_total(fold(str(marks[i])))
+            )
+            heads = (self._head_of(index, keys[0]) for index in marked)
             items = {tuple(key[head] for key in keys) for head in heads if keys[0][head] is not None}
             blank = (
                 i for i in self._indexes if marks[i] is None and i not in skipped and i not in self._kept
@@ -274,11 +278,12 @@ class _Body:
         kinds = [kind_of(self._grid.row(index)[place]) for place in self._lines]
         if None in kinds and VALUE not in kinds:
             return index
-        if type(name := references[index]) is str and words.beside_total(fold(name)) is not None:
-            index = max(index - 1, self._indexes.start)
-        while references[index] is None and index > self._indexes.start:
-            index -= 1
-        return index
+        above = (i for i in range(index - 1, self._indexes.start - 1, -1) if references[i] is not None)
+        head = next(above, index)
+        if references[index] is None:
+            return head
+        named = words.beside_total(fold(str(references[index])))
+        return head if named is not None and named <= words_of(fold(str(references[head]))) else index
 
     def _lines_below(self, head: int) -> Iterator[int]:
         """The rows that rely on this one for their item's other columns, such as its supplier."""

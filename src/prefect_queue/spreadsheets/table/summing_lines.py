@@ -1,40 +1,63 @@
-"""Finds totals in any language that look just like their item's last line, by their amounts alone.
+"""Finds totals in any language that look just like their item's lines, by their labels and amounts.
 
-Round amounts also add up by chance, so the items are judged together: if most of those with several lines
-do not end in their sum, none does. Otherwise an item of one line and its copy is in doubt too.
+Round amounts also add up by chance, so a label counts only if it sums the lines above it in half of the items
+that have several rows. Then every row with that label is in doubt.
 """
 
+from collections import Counter
 from collections.abc import Container, Iterator
+from itertools import islice
 
-from prefect_queue.spreadsheets.table.profile import Profile, Row
+from prefect_queue.spreadsheets.table.kinds import pattern
+from prefect_queue.spreadsheets.table.profile import Entry, Profile, Row
 from prefect_queue.spreadsheets.table.sums import Sums
 
-_MISSES_OF_PLAIN_LINES = 10
-"""Stopping this far behind keeps long sheets quick."""
+_ITEMS_SAMPLED = 200
+_ROWS_OF_A_FOOT = 5
+"""Such as a net amount, a discount, freight, VAT and the total."""
 
 
 def summing_lines(profile: Profile, sums: Sums, lines: set[int], not_data: Container[int]) -> list[int]:
     """`lines` are the places of the columns that may continue a row."""
-    found: list[int] = []
-    hits = misses = 0
-    for *above, last in _items(profile, not_data) if lines else ():
-        if not above:
-            continue
-        if terms := _lines_summed(profile.row(last), above, sums, lines):
-            found.append(last)
-            hits += terms > 1
-        else:
-            misses += len(above) > 1
-        if misses - hits > _MISSES_OF_PLAIN_LINES:
-            break
-    return found if hits and hits >= misses else []
+    if not lines:
+        return []
+    items = list(islice((rows for rows in _items(profile, not_data) if len(rows) > 1), _ITEMS_SAMPLED))
+    matches, most_terms = Counter[tuple[int, str]](), Counter[tuple[int, str]]()
+    for rows in items:
+        for label, terms in _totals_of(rows, profile, sums, lines):
+            key = label.place, pattern(label.cell)
+            matches[key] += 1
+            most_terms[key] = max(most_terms[key], terms)
+    # One line that equals the one above, in one item, is no sign.
+    labels = [
+        key for key, count in matches.items() if 2 * count >= len(items) and count * most_terms[key] > 1
+    ]
+    return [
+        index
+        for place, label in labels
+        for index in profile.indexes
+        if pattern(profile.columns[place][index]) == label
+    ]
 
 
-def _lines_summed(row: Row, above: list[int], sums: Sums, lines: set[int]) -> int:
-    """A total has only a label beside its sums. A journal's balancing line has an account and a side."""
-    terms = sums.terms(above, [number for number in row.numbers if number.place in lines])
+def _totals_of(rows: list[int], profile: Profile, sums: Sums, lines: set[int]) -> Iterator[tuple[Entry, int]]:
+    """The label of each row that sums an item's lines above it, with or without an earlier such row, and how many."""
+    found: set[int] = set()
+    for position in range(max(1, len(rows) - _ROWS_OF_A_FOOT), len(rows)):
+        row, above = profile.row(rows[position]), rows[:position]
+        amounts = [number for number in row.numbers if number.place in lines]
+        for summed in (above, [index for index in above if index not in found]):
+            if (terms := sums.terms(summed, amounts)) and (label := _label(row, summed, sums, lines)):
+                found.add(row.index)
+                yield label, terms
+                break
+
+
+def _label(row: Row, summed: list[int], sums: Sums, lines: set[int]) -> Entry | None:
+    """A total has only words beside its sums. A journal's balancing line has an account and a side."""
     own = (entry for entry in row.entries if entry.is_own and entry.place in lines)
-    return terms if terms and sum(not sums.terms(above, [entry]) for entry in own) < 2 else 0
+    others = [entry for entry in own if not sums.terms(summed, [entry])]
+    return others[0] if len(others) == 1 and others[0].is_name else None
 
 
 def _items(profile: Profile, not_data: Container[int]) -> Iterator[list[int]]:

@@ -90,6 +90,10 @@ def beside_total(text: str) -> frozenset[str] | None:
     return naming_words(re.sub(rf"\b(?:{_TOTAL.pattern})\b", "", text))
 
 
+def is_just_total(text: str) -> bool:
+    return beside_total(text) == frozenset()
+
+
 def sums_up(label: str, is_thin: bool) -> bool:
     """Such as "VAT 21%", or in a thin row "Alfa (3)", which is how Odoo heads a group and gives its sum."""
     return bool(_SUMMARY.fullmatch(label) or (is_thin and _WITH_COUNT.fullmatch(label)))
