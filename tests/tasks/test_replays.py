@@ -4,10 +4,12 @@ import asyncio
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from prefect import flow, task
 from prefect.cache_policies import DEFAULT, INPUTS, RUN_ID, TASK_SOURCE
+from prefect.task_runners import TaskRunner
 
 from prefect_queue.tasks import get_queue_item, process_queue, set_transaction_status
 from tests.support.prefect_records import new_queue, statuses
@@ -311,6 +313,35 @@ def test_a_name_that_may_be_the_items_own_never_pays_twice(store, ran, submitted
     (item,) = store.list_items(queue)
     assert (ran, item.status) == (["paid"], "abandoned")
     assert "Put the item's id in that key" in str(item.exception)
+
+
+@pytest.mark.parametrize("decorator", [lambda handler: handler, task, flow])
+def test_catching_that_refusal_makes_no_success(store, decorator):
+    queue = new_queue(store, "AB")
+    archive = task(lambda: None, result_storage_key=f"{queue}-receipt")
+
+    @decorator
+    def handler(item):
+        with suppress(Exception):
+            archive()
+
+    flow(lambda: process_queue(queue, handler, store=store))()
+    assert statuses(store, queue) == {"A": "successful", "B": "abandoned"}
+
+
+def test_such_a_task_is_not_sent_to_another_process(store):
+    class Elsewhere(TaskRunner):
+        def duplicate(self):
+            return Elsewhere()
+
+        def submit(self, *args, **kwargs):
+            raise AssertionError("It was sent")
+
+    queue = new_queue(store, "A")
+    pay = task(lambda: None, result_storage_key="receipt")
+    handler = flow(lambda item: pay.submit(), task_runner=Elsewhere())
+    flow(lambda: process_queue(queue, handler, store=store))()
+    assert statuses(store, queue) == {"A": "abandoned"}
 
 
 def test_such_a_task_is_not_sent_to_a_task_worker(store):

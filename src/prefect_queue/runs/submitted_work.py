@@ -68,6 +68,8 @@ class SubmittedWork(internals.Work):
         if not self._has_loose_ends():
             return
         self._wait(error)
+        if self.refusal:
+            raise WorkGoesOn(self.refusal)
         failures = Failures(self)
         try:
             failures.raise_unseen(error, self.result)
@@ -81,7 +83,9 @@ class SubmittedWork(internals.Work):
         failures.refuse_retry_of_cut_off(error, self.result)
 
     def _has_loose_ends(self) -> bool:
-        return bool(self.futures or self.is_undone or self.skipped_calls or self.timed_out_runs)
+        return bool(
+            self.futures or self.is_undone or self.skipped_calls or self.timed_out_runs or self.refusal
+        )
 
     def _wait(self, error: Exception | None) -> None:
         for future in self.futures:  # The list grows while tasks submit further tasks.

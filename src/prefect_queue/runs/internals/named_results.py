@@ -11,7 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from prefect import Task
+from prefect.context import FlowRunContext
 from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
+from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.transactions import BaseTransaction
 
 from prefect_queue.performer.failures import WorkGoesOn
@@ -26,6 +28,8 @@ _PART_OF_A_DATE = re.compile(r"\d{1,4}")
 def install() -> None:
     for engine in (SyncTaskRunEngine, AsyncTaskRunEngine):
         patch(engine, "call_task_fn", _before_reusing)
+    for method in ("submit", "map"):
+        patch(Task, method, _before_submitting)
 
 
 def to_send(task: Task[..., Any]) -> Task[..., Any]:
@@ -37,12 +41,16 @@ def to_send(task: Task[..., Any]) -> Task[..., Any]:
 
 
 def refuse_if_unclear(task: Task[..., Any]) -> None:
-    if _is_left_to_us(task) and not _is_the_items_own(task):
-        raise WorkGoesOn(
-            f"Task {task.name} was not run: a result under its result_storage_key may be this item's or "
-            "another's. Put the item's id in that key, or give the task refresh_cache=True to always run it, "
-            "or refresh_cache=False to reuse the result."
-        )
+    if not _is_left_to_us(task) or _is_the_items_own(task):
+        return
+    why = (
+        f"Task {task.name} was not run: a result under its result_storage_key may be this item's or "
+        "another's. Put the item's id in that key, or give the task refresh_cache=True to always run it, "
+        "or refresh_cache=False to reuse the result."
+    )
+    for work in works_in_hand():
+        work.refusal = why
+    raise WorkGoesOn(why)
 
 
 def _is_left_to_us(task: Task[..., Any]) -> bool:
@@ -56,6 +64,14 @@ def _is_the_items_own(task: Task[..., Any]) -> bool:
     names = (name for work in works_in_hand() for name in work.names if not _PART_OF_A_DATE.fullmatch(name))
     has_its_name = any(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", key) for name in names)
     return bool(_OF_ONE_CALL.search(key) or is_of_its_subflow or has_its_name)
+
+
+def _before_submitting(original: Callable[..., Any], task: Task[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Another process may have no guard to look at the result."""
+    context = FlowRunContext.get() if task.result_storage_key else None
+    if context and not isinstance(context.task_runner, ThreadPoolTaskRunner):
+        refuse_if_unclear(task)
+    return original(task, *args, **kwargs)
 
 
 def _before_reusing(original: Callable[..., Any], engine: Any, transaction: BaseTransaction) -> Any:

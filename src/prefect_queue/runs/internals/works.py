@@ -34,6 +34,8 @@ class Work:
     """Those whose last try was cut off. One that was called for its state raises nothing."""
     is_undone = False
     """Prefect has rolled back a step that has hooks, and the code around it went on."""
+    refusal = ""
+    """Why a task was kept from running, which stands even if the code around it caught the error."""
 
 
 current_work: ContextVar[Work | None] = ContextVar("prefect_queue_work", default=None)
