@@ -985,6 +985,7 @@ def test_a_journals_balancing_line_is_no_total(csv_file, accounts):
         (["Vis", "Ecrous", "Montant HT", "TVA", "Net à payer"], [100, 50, 150, 30, 180], [4, 6, 9, 11]),
         (["Rent", "Amount to pay"], [900, 900], [3, 5]),
         (["A-10", "B-20", "C-30"], [1, 1, 2], []),
+        (["Enero", "Febrero", "Marzo"], [900, 900, 900], []),
     ],
 )
 def test_a_label_is_asked_about_if_it_sums_in_most_items(csv_file, labels, amounts, asked):
@@ -1008,3 +1009,22 @@ def test_a_totals_own_marker_skips_only_its_row(csv_file):
     rows = [["F-1", None, "Papel", 100], [None, None, "Tinta", 50], [None, "SUM", None, 150]]
     path = csv_file([["numero", "tipo", "concepto", "monto"], *rows])
     assert len(contents(path, skip_where=["tipo=SUM"], **LINES)[0]["lines"]) == 2
+
+
+def test_a_label_that_starts_an_item_is_no_totals(csv_file):
+    rows = [
+        ["F-1", "Cable", 1],
+        ["F-1", "Mouse", 1],
+        ["F-2", "Laptop", 1],
+        ["F-2", "Mouse", 1],
+        ["F-3", "Mouse", 4],
+    ]
+    assert asked_as_totals(csv_file([["numero", "concepto", "monto"], *rows])) == []
+
+
+@pytest.mark.parametrize(("amounts", "asked"), [([7, 4, 11], [4]), ([None] * 3, [])])
+def test_line_numbers_neither_hide_a_total_nor_make_one(csv_file, amounts, asked):
+    rows = [["F-1", *line] for line in zip([1, 2, 3], ["Vis", "Ecrous", "Net à payer"], amounts, strict=True)]
+    path = csv_file([["numero", "linea", "concepto", "monto"], *rows])
+    found = read(path, reference="numero", lines=["linea", "concepto", "monto"]).faults
+    assert [fault.row for fault in found if "looks like a total" in str(fault)] == asked
