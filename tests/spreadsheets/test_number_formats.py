@@ -382,3 +382,8 @@ def test_a_percentage_that_only_a_format_shows_is_asked_about_among_bare_numbers
         path = saved_as(path, kind)
     assert [(fault.row, "descuento" in str(fault)) for fault in read(path).faults] == [(3, True), (4, True)]
     assert values(path, keep_rows=[3, 4]) == rows
+
+
+def test_only_a_cells_own_percent_style_makes_an_xls_worth_scanning():
+    named, own = ((0xE0, struct.pack("<HHH14x", 0, 9, flags)) for flags in (0xFFF5, 1))
+    assert xls_formats([named, own]) == {1: "0%"}

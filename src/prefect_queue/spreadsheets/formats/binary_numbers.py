@@ -8,6 +8,7 @@ from prefect_queue.spreadsheets.formats.binary_records import XLS_BEGIN
 from prefect_queue.spreadsheets.formats.number_formats import BUILT_IN_PERCENTAGES
 
 _XLS_CODE_PAGE, _XLS_FORMAT, _XLS_STYLE = 0x42, 0x41E, 0xE0
+_GENERAL, _IS_NAMED_STYLE = 0, 0b100
 _XLS_FORMULA, _XLS_NUMBER, _XLS_RK, _XLS_SEVERAL_RK = 0x06, 0x203, 0x27E, 0xBD
 _EXCEL_97 = b"\x00\x06"
 _RESULT_IS_NO_NUMBER = b"\xff\xff"
@@ -37,7 +38,9 @@ def xls_formats(records: Iterable[tuple[int, bytes]]) -> dict[int, str]:
         elif kind == _XLS_FORMAT:
             codes[_short(body, 0)] = body[3 : 3 + body[2]].decode(encoding, "replace")
         elif kind == _XLS_STYLE:
-            styles.append(_short(body, 2))
+            # Files have the named style Percent, which no cell can point to. It would cost each a scan.
+            is_unused = _short(body, 2) in BUILT_IN_PERCENTAGES and _short(body, 4) & _IS_NAMED_STYLE
+            styles.append(_GENERAL if is_unused else _short(body, 2))
     return _by_style(styles, codes)
 
 

@@ -51,7 +51,7 @@ def _totals_of(rows: list[int], profile: Profile, sums: Sums, lines: set[int]) -
     for position in range(max(1, len(rows) - _ROWS_OF_A_FOOT), len(rows)):
         row, above = profile.row(rows[position]), rows[:position]
         amounts = [number for number in row.numbers if number.place in places]
-        for summed in (above, [index for index in above if index not in found]):
+        for summed in [above, [index for index in above if index not in found]] if found else [above]:
             if (terms := sums.terms(summed, amounts)) and (label := _label(row, summed, sums, places)):
                 found.add(row.index)
                 totals[label] = terms

@@ -178,7 +178,7 @@ class _Workbook:
         padding, side, is_date = _meaning(code)
         if side:
             self._sheet.layout.sides.setdefault(self._column, {})[self._row] = side
-        if unit := "%" if code == "Percent" or shows_percent(code) else currency_shown(code):
+        if unit := _unit(code):
             self._sheet.layout.units.setdefault(self._column, {})[self._row] = unit
         if padding:
             self._sheet.layout.padded.setdefault((self._column, padding), array("q")).append(self._row)
@@ -192,6 +192,11 @@ class _Workbook:
 @lru_cache(maxsize=1000)
 def _local(name: str) -> str:
     return name.rpartition("}")[2]
+
+
+@lru_cache(maxsize=1000)
+def _unit(code: str) -> str | None:
+    return "%" if code == "Percent" or shows_percent(code) else currency_shown(code)
 
 
 @lru_cache(maxsize=1000)
