@@ -21,9 +21,7 @@ from prefect.futures import (
 
 from prefect_queue.performer.results import parts_of
 from prefect_queue.runs.internals.patching import patch
-from prefect_queue.runs.internals.works import (
-    works_in_hand,
-)
+from prefect_queue.runs.internals.works import works_in_hand
 
 _handed_over = WeakValueDictionary[UUID | None, PrefectFuture[Any]]()
 """By task run, the futures whose states a subflow or task has returned."""
@@ -83,7 +81,7 @@ def _note_look_at_list(original: Callable[..., Any], futures: Any, *args: Any, *
 
 
 def _note_look(original: Callable[..., Any], future: PrefectFuture[Any], name: str) -> Any:
-    """Nor does it say whose failure was seen, and so perhaps dealt with."""
+    """Prefect does not say whose failure was seen, and so perhaps dealt with."""
     value = original(future, name)
     if name == "result":
         return partial(_look, future, name, value)

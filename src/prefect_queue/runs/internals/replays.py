@@ -20,10 +20,7 @@ from prefect.transactions import AsyncTransaction, BaseTransaction, Transaction
 from prefect_queue.runs.internals import final_states, named_results, transactions
 from prefect_queue.runs.internals.access import enclosing_flow_runs, parent_of
 from prefect_queue.runs.internals.patching import patch
-from prefect_queue.runs.internals.works import (
-    has_item_in_hand,
-    runs_with_items_elsewhere,
-)
+from prefect_queue.runs.internals.works import has_item_in_hand, runs_with_items_elsewhere
 
 # Starting from the clock, in microseconds, no process repeats the numbers of an earlier one.
 _numbers = itertools.count(time.time_ns() // 1000)

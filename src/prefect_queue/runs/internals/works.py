@@ -6,9 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from prefect.context import FlowRunContext
-from prefect.futures import (
-    PrefectFuture,
-)
+from prefect.futures import PrefectFuture
 
 
 class Work:
@@ -66,8 +64,8 @@ def is_for_item_elsewhere() -> bool:
 
 def has_item_in_hand() -> bool:
     """Whether the current flow run is at work on one of its many items."""
-    context, work = FlowRunContext.get(), current_work.get()
-    takes = getattr(context.task_run_dynamic_keys, "takes", ()) if context else ()
     if is_for_item_elsewhere():
         return True
+    context, work = FlowRunContext.get(), current_work.get()
+    takes = getattr(context.task_run_dynamic_keys, "takes", ()) if context else ()
     return bool(work and work.shared_run is context) or any(is_held() for is_held in takes)

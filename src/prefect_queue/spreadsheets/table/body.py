@@ -264,7 +264,7 @@ class _Body:
             marks = columns[place]
             # A mark that only says "total" is about its own row.
             marked = (
-                i for i in matched if marks[i] is not None and not words.is_just_total(fold(str(marks[i])))
+                i for i in matched if marks[i] is not None and not words.says_only_total(fold(str(marks[i])))
             )
             heads = (self._head_of(index, keys[0]) for index in marked)
             items = {tuple(key[head] for key in keys) for head in heads if keys[0][head] is not None}

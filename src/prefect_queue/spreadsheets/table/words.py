@@ -90,7 +90,7 @@ def beside_total(text: str) -> frozenset[str] | None:
     return naming_words(re.sub(rf"\b(?:{_TOTAL.pattern})\b", "", text))
 
 
-def is_just_total(text: str) -> bool:
+def says_only_total(text: str) -> bool:
     return beside_total(text) == frozenset()
 
 
